@@ -1,1 +1,1 @@
-"""numerics."""
+"""B-splines, quadrature, vector lanes and banded algebra. Knows no models."""

@@ -1,0 +1,73 @@
+"""Sparse Gaussian elimination with a fixed pattern, planned once and run on lanes.
+
+A plan is a list of steps on one block of cells. Each step is
+    cells[target] = (cells[source] - sum of cells[a] * cells[b]) * cells[factor],
+or the reciprocal of the bracket if `factor` is RECIPROCAL.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from odecomp.arrays import Bools, Ints
+from odecomp.numerics.jit import inner
+
+RECIPROCAL = -1
+
+
+class Plan:
+    """Collects steps. A row of `steps` is (target, source, factor, end of its pairs)."""
+
+    def __init__(self) -> None:
+        self._steps: list[tuple[int, int, int, int]] = [(0, 0, 0, 0)]
+        self._pairs: list[Ints] = [np.empty((2, 0), np.int32)]
+
+    def __len__(self) -> int:
+        return len(self._steps)
+
+    def add(self, target: int, source: int, factor: int, left: Any, right: Any) -> None:
+        self._pairs.append(np.array([left, right], np.int32))
+        self._steps.append((target, source, factor, self._steps[-1][3] + len(left)))
+
+    def arrays(self) -> tuple[Ints, Ints]:
+        pairs = np.ascontiguousarray(np.concatenate(self._pairs, axis=1).T)
+        return np.array(self._steps, np.int32), pairs
+
+
+def with_fill(pattern: Bools) -> Bools:
+    """The pattern of L + U, with no pivoting."""
+    filled = pattern.copy()
+    for k in range(len(filled)):
+        below = k + 1 + np.flatnonzero(filled[k + 1 :, k])
+        filled[below, k + 1 :] |= filled[k, k + 1 :]
+    return filled
+
+
+def coupled_groups(pattern: Bools) -> list[Ints]:
+    """The strongly connected groups of unknowns, each after those that it depends on.
+
+    Within a group the least connected come first, so that a hub causes no fill.
+    """
+    reach = pattern | np.eye(len(pattern), dtype=bool)
+    for k in range(len(pattern)):
+        reach |= np.outer(reach[:, k], reach[k])
+    leader = (reach & reach.T).argmax(axis=1)
+    degree = (pattern | pattern.T).sum(axis=1)
+    groups = [np.flatnonzero(leader == k) for k in np.unique(leader)]
+    groups.sort(key=lambda group: reach[group[0]].sum())
+    return [group[np.argsort(degree[group], kind="stable")] for group in groups]
+
+
+@inner
+def run_plan(steps: Any, pairs: Any, start: int, stop: int, memory: Any) -> None:
+    pair = np.uint64(steps[start - 1, 3])
+    for step in range(np.uint64(start), np.uint64(stop)):
+        value = memory[steps[step, 1]]
+        end = np.uint64(steps[step, 3])
+        while pair < end:
+            value -= memory[pairs[pair, 0]] * memory[pairs[pair, 1]]
+            pair += np.uint64(1)
+        if steps[step, 2] == RECIPROCAL:
+            memory[steps[step, 0]] = 1.0 / value
+        else:
+            memory[steps[step, 0]] = value * memory[steps[step, 2]]
