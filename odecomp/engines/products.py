@@ -1,0 +1,28 @@
+"""Products with many columns, in pieces too small for BLAS to share among threads.
+
+Woken threads spin for about a tenth of a second, which is more than a whole easy run takes.
+"""
+
+import numpy as np
+
+from odecomp.arrays import Floats
+
+_MULTIPLICATIONS = 200_000  # OpenBLAS turns to threads at 262,144
+
+
+def _pieces(dim: int, count: int) -> list[slice]:
+    width = max(16, _MULTIPLICATIONS // dim**2)
+    return [slice(first, first + width) for first in range(0, count, width)]
+
+
+def transform(matrices: Floats, columns: Floats) -> Floats:
+    """`matrices @ columns` for (..., dim, dim) and (..., dim, n)."""
+    parts = [matrices @ columns[..., piece] for piece in _pieces(*columns.shape[-2:])]
+    return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
+
+
+def scatter(columns: Floats, weights: Floats | float) -> Floats:
+    """The weighted sum of the outer products of (..., dim, n) columns with themselves."""
+    weighted = columns * weights
+    pieces = _pieces(*columns.shape[-2:])
+    return np.sum([weighted[..., piece] @ columns[..., piece].mT for piece in pieces], axis=0)

@@ -1,0 +1,50 @@
+"""A progress bar that costs nothing, not even an import, in runs shorter than a second."""
+
+from time import monotonic
+from typing import Any, Self
+
+_QUIET_SECONDS = 1.0
+
+
+class Progress:
+    """A context manager that shows one stage at a time on stderr, if `enabled`."""
+
+    def __init__(self, enabled: bool = False) -> None:
+        self._enabled = enabled
+        self._began = monotonic()
+        self._bar: Any = None
+        self._label, self._unit, self._done = "", "", 0
+        self._total: int | None = None
+
+    def stage(self, label: str, unit: str, total: int | None = None, done: int = 0) -> None:
+        """Start counting `unit`s afresh. With a `total`, the bar shows the time left."""
+        self._close()
+        self._label, self._unit, self._total, self._done = label, unit, total, done
+
+    def add(self, count: int, unit: str) -> None:
+        """Report work done. Only work in the present stage's unit is counted."""
+        count *= unit == self._unit
+        self._done += count
+        if self._bar is not None:
+            self._bar.update(count)
+        elif self._enabled and monotonic() - self._began > _QUIET_SECONDS:
+            from tqdm import tqdm
+
+            self._bar = tqdm(
+                desc=self._label,
+                unit=f" {self._unit}",
+                total=self._total,
+                initial=self._done,
+                leave=False,
+            )
+
+    def _close(self) -> None:
+        if self._bar is not None:
+            self._bar.close()
+        self._bar = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._close()
