@@ -2,16 +2,33 @@
 
 An *occasion* is a stretch of one subject's time that begins at the start or at a reset. Occasions
 are numbered through all subjects. Rows and doses are sorted by (occasion, time, order), where
-`order` breaks ties at one time: a row sees the doses of lower order.
+`order` breaks ties at one time: a row sees the doses of lower order. At each time the dose records
+count 1, 3, 5, ... and the rows around them 0, 2, 4, ...
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from odecomp.arrays import Floats, Ints
+from odecomp.arrays import Bools, Floats, Ints
+from odecomp.data.sorting import sort_ties, starts
+
+#: The order of an additional or lagged dose. As in NONMEM, every row at its time sees it.
+EARLY = -1
+#: The order of what happens after every row and dose at its time.
+LATE = 2**30
+
+Record = TypeVar("Record", bound=Any)
+
+
+def take(record: Record, index: Any, **changes: Any) -> Record:
+    """The chosen entries of a record of parallel arrays."""
+    names = (field.name for field in fields(record) if field.name not in changes)
+    return replace(record, **{name: getattr(record, name)[index] for name in names}, **changes)
 
 
 @dataclass(frozen=True)
@@ -63,13 +80,25 @@ class Doses(Rows):
 class InputPieces:
     """From `time` to the occasion's next piece, the inputs are value + slope * (t - time).
 
-    Each occasion has a piece at its start, and others only where some input jumps or kinks.
+    Each occasion has a piece at its start, and others only where some input jumps or kinks. The
+    record that opens an occasion or a steady state gets a piece of no length if its own inputs
+    differ from those that follow it, as they do under `next`.
     """
 
     occasion: Ints
     time: Floats
     value: Floats
     slope: Floats
+    order: Ints
+
+    def changes(self, inputs: Bools | slice) -> Bools:
+        """Which pieces open an occasion, or do not continue the line of one of these inputs."""
+        value, slope = self.value[:, inputs], self.slope[:, inputs]
+        rise = slope[:-1] * np.diff(self.time)[:, None]
+        jumps = np.abs(value[:-1] + rise - value[1:]) > 1e-13 * (np.abs(value[1:]) + np.abs(rise))
+        changed = starts(self.occasion)
+        changed[1:] |= (jumps | (slope[1:] != slope[:-1])).any(axis=1)
+        return changed
 
     def locate(self, occasion: Ints, time: Floats) -> Ints:
         """The piece in force at each moment."""
@@ -85,20 +114,50 @@ class InputPieces:
 
 
 @dataclass(frozen=True)
+class Cells:
+    """The cleaned columns in the user's row order, from which `Dataset.table` is made."""
+
+    columns: Mapping[str, np.ndarray]
+    #: The rows by (occasion, time, order); for each of them its subject and its rank in that order.
+    index: Ints
+    subject: Ints
+    rank: Ints
+    #: (subject, observation): the cells that were left empty.
+    missing: Ints
+
+    def frame(self) -> pd.DataFrame:
+        """Rows that tie are sorted by content, so that the user's order leaves no trace."""
+        keys = (
+            pd.factorize(column, sort=True)[0] if column.dtype == object else column
+            for column in self.columns.values()
+        )
+        index = sort_ties(self.index, self.rank, keys)
+        return pd.DataFrame({name: column[index] for name, column in self.columns.items()})
+
+
+@dataclass(frozen=True)
 class Dataset:
     #: The subjects' labels as the user wrote them, or None for one series with no id column.
     ids: tuple[object, ...] | None
     occasions: Occasions
+    #: In a design, the measurements that the table plans. Their values are NaN.
     observed: Observed
     #: For a design (`read_design`): one entry for each row of the user's table. Else empty.
+    #: `argsort(source)` restores the user's order.
     requested: Rows
     doses: Doses
     pieces: InputPieces
     #: For each observation's name, the cells that were left empty.
     missing: Mapping[str, int]
-    #: The columns that were used, cleaned. Reading it again gives this dataset.
-    table: pd.DataFrame
+    cells: Cells
     file: str | None
+    #: Whether the table has dose records. That holds for its placebo subjects too.
+    dosed: bool = False
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """The columns that were used, cleaned and sorted. Reading it again gives this dataset."""
+        return self.cells.frame()
 
     @property
     def subjects(self) -> int:

@@ -1,0 +1,171 @@
+"""Inputs: from scattered cells to a value for each row and a piecewise linear curve."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from odecomp.arrays import Bools, Floats, Ints
+from odecomp.data.layout import Layout, absent
+from odecomp.data.ordering import Ordering
+from odecomp.data.records import EARLY, LATE, InputPieces, Occasions, take
+from odecomp.data.sorting import ends, latest, soonest, starts
+from odecomp.data.table import Table, loose, shown
+from odecomp.errors import DataError, did_you_mean
+from odecomp.language.model import Input, Model
+
+_LEVELS_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class _Curve:
+    """One input at each sorted row: its value there, and its line from there on."""
+
+    own: Floats
+    onward: Floats
+    slope: Floats
+
+
+def read_inputs(
+    model: Model, table: Table, layout: Layout, stacked: dict[str, Floats], whole: bool
+) -> list[Floats]:
+    """Each input's cells, with NaN where missing. Only a `whole` table must hold every level."""
+    cells = []
+    for source in model.inputs.values():
+        column = layout.inputs.get(source.column)
+        if column is not None and source.level is not None:
+            cells.append(_indicator(table, column, source.level, whole))
+        elif column is not None:
+            cells.append(table.numbers(column))
+        elif source.column in stacked and source.level is None:
+            cells.append(stacked[source.column])
+        else:
+            raise absent(table, source.column, layout.columns, "that input")
+    return cells
+
+
+def _indicator(table: Table, column: str, level: str, whole: bool) -> Floats:
+    labels = table.labels(column)
+    variant = [other != level and loose(other) == loose(level) for other in labels.levels]
+    message = f"{{cell}} differs only in case from the model's {level!r}. Spell them alike"
+    table.refuse(labels.lookup(variant, False), column, message)
+    if whole and level not in labels.levels:
+        raise DataError(
+            f"the model compares this column with {level!r}, but it holds only "
+            f"{', '.join(map(shown, sorted(labels.levels)[:_LEVELS_SHOWN])) or 'empty cells'}. "
+            f"{did_you_mean(level, labels.levels)}".rstrip(),
+            table.file,
+            column=column,
+        )
+    return labels.lookup([float(other == level) for other in labels.levels], np.nan)
+
+
+def driving_inputs(model: Model) -> Bools:
+    """Which inputs the right-hand sides use."""
+    used = {symbol.name for slope in model.rhs for symbol in slope.free_symbols}
+    return np.array([name in used for name in model.inputs], bool)
+
+
+def interpolate(
+    model: Model,
+    table: Table,
+    layout: Layout,
+    cells: list[Floats],
+    rows: Ordering,
+    occasions: Occasions,
+    steady: Bools,
+) -> tuple[Floats, InputPieces]:
+    """The inputs at each sorted row, and their pieces. `steady` marks the rows with `SS`."""
+    count = len(occasions.start)
+    if not cells:
+        none = np.empty((count, 0))
+        pieces = InputPieces(np.arange(count), occasions.start, none, none, np.full(count, EARLY))
+        return np.empty((len(rows.time), 0)), pieces
+    # Inputs run on through a reset, unless it sets the clock back.
+    fresh = starts(rows.subject)
+    fresh[1:] |= rows.time[1:] < rows.time[:-1]
+    run = np.cumsum(fresh)
+    starting = {s.name for value in model.initial.values() for s in _symbols(value)}
+    curves = []
+    for (name, source), values, drives in zip(
+        model.inputs.items(), cells, driving_inputs(model), strict=True
+    ):
+        values = values[rows.index]
+        column = layout.inputs.get(source.column, source.column)
+        _check_present(table, column, values, rows)
+        if drives or name in starting:
+            _check_single(table, column, values, rows)
+        curves.append(_curve(source, values, rows, run))
+    own, onward, slope = (
+        np.stack([getattr(curve, part) for curve in curves], axis=1)
+        for part in ("own", "onward", "slope")
+    )
+    return own, _pieces(_Curve(own, onward, slope), rows, occasions, steady)
+
+
+def _symbols(value: object) -> set:
+    return {s for part in getattr(value, "arguments", (value,)) for s in part.free_symbols}
+
+
+def _check_present(table: Table, column: str, values: Floats, rows: Ordering) -> None:
+    first = np.flatnonzero(starts(rows.subject))
+    lacking = first[np.logical_and.reduceat(np.isnan(values), first)]
+    if len(lacking):
+        message = f"the input {column!r} is missing on every row. Give it on at least one"
+        table.fail(rows.index[lacking], column, message)
+
+
+def _check_single(table: Table, column: str, values: Floats, rows: Ordering) -> None:
+    known = np.flatnonzero(~np.isnan(values))
+    clash = ~starts(rows.rank[known]) & starts(values[known])
+    if clash.any():
+        table.fail(
+            rows.index[known[clash | np.roll(clash, -1)]],
+            column,
+            "the input has different values at one time. Give it one. For a step, write "
+            f"`input hold({column})` and give the new value at the time of the step",
+        )
+
+
+def _curve(source: Input, values: Floats, rows: Ordering, run: Ints) -> _Curve:
+    known, time, last = ~np.isnan(values), rows.time, len(values) - 1
+    behind = latest(known)
+    ahead = np.append(soonest(known)[1:], last + 1)
+    # A missing neighbour is replaced by the other one, which makes the input constant there.
+    left, right = np.maximum(behind, 0), np.minimum(ahead, last)
+    has_left = (behind >= 0) & (rows.subject[left] == rows.subject)
+    has_right = (ahead <= last) & (run[right] == run)
+    has_left &= (run[left] == run) | ~has_right
+    left, right = np.where(has_left, left, right), np.where(has_right | ~has_left, right, left)
+    flat = np.zeros(len(values))
+    if source.interpolation == "next":
+        earlier = np.where(time[left] == time, values[left], values[right])
+        return _Curve(np.where(known, values, earlier), values[right], flat)
+    if source.interpolation == "hold" or source.level is not None:
+        own = np.where(
+            (time[right] == time) & ~known & (time[left] < time), values[right], values[left]
+        )
+        return _Curve(own, values[left], flat)
+    span = time[right] - time[left]
+    slope = np.divide(values[right] - values[left], span, out=flat, where=span > 0)
+    line = values[left] + slope * (time - time[left])
+    return _Curve(line, line, slope)
+
+
+def _pieces(curve: _Curve, rows: Ordering, occasions: Occasions, steady: Bools) -> InputPieces:
+    """List every moment at which the inputs could change, and keep those at which they do."""
+    opens = starts(rows.occasion)
+    first = np.flatnonzero(opens)
+    lead_in = first[occasions.start < rows.time[first]]
+    anchored = np.flatnonzero(opens | steady)
+    closing = np.flatnonzero(ends(starts(rows.occasion, rows.time)))
+    row = np.concatenate([lead_in, anchored, closing])
+    stage = np.repeat([0, 1, 2], [len(lead_in), len(anchored), len(closing)])
+    sequence = np.argsort(3 * row + stage, kind="stable")
+    row, stage = row[sequence], stage[sequence]
+    occasion = rows.occasion[row]
+    time = np.where(stage == 0, occasions.start[occasion], rows.time[row])
+    value = np.where((stage == 2)[:, None], curve.onward[row], curve.own[row])
+    slope = np.where((stage == 0)[:, None], 0.0, curve.slope[row])
+    order = np.where(starts(occasion), EARLY, np.where(stage == 2, LATE, rows.order[row]))
+    pieces = InputPieces(occasion, time, value, slope, order)
+    return take(pieces, pieces.changes(slice(None)))

@@ -1,0 +1,144 @@
+"""Subjects, occasions and the order of the rows."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from odecomp.arrays import Bools, Floats, Ints
+from odecomp.data.dosing import Dosing
+from odecomp.data.records import Occasions
+from odecomp.data.rest import rests_until_dosed
+from odecomp.data.sorting import ends, latest, pair, starts
+from odecomp.data.table import Table
+from odecomp.language.model import Model
+
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_DIGITS = re.compile(r"[0-9]+")
+
+
+@dataclass(frozen=True)
+class Ordering:
+    """The table's rows, sorted by (occasion, time, order)."""
+
+    #: Each one's position in the table.
+    index: Ints
+    subject: Ints
+    occasion: Ints
+    time: Floats
+    order: Ints
+    #: Counts up wherever the occasion, time or order changes.
+    rank: Ints
+
+
+def read_subjects(table: Table) -> tuple[np.ndarray | None, Ints]:
+    """The sorted labels, and each row's index into them."""
+    column = table.id_column
+    if column is None:
+        return None, np.zeros(len(table), np.int64)
+    cells = table.cells(column)
+    if cells.dtype.kind in "iu" or (cells.dtype.kind == "f" and np.isfinite(cells).all()):
+        labels, subject = np.unique(cells, return_inverse=True)
+        whole = (np.abs(labels) < 1e18).all() and (labels % 1 == 0).all()
+        return labels.astype(np.int64) if whole else labels, subject
+    texts = table.labels(column)
+    table.refuse(texts.codes < 0, column, "the row has no id. Give the id on every row")
+    if all(map(_PLAIN_INTEGER.fullmatch, texts.levels)):
+        labels = np.array(list(map(int, texts.levels)))
+        order = np.argsort(labels)
+    else:
+        _check_commented(table, column)
+        labels = np.array(texts.levels, object)
+        keys = [(_DIGITS.sub(lambda m: m[0].zfill(20), text), text) for text in texts.levels]
+        order = np.array(sorted(range(len(keys)), key=keys.__getitem__))  # S2 before S10
+    return labels[order], np.argsort(order)[texts.codes]
+
+
+def _check_commented(table: Table, column: str) -> None:
+    texts = table.labels(column)
+    marked = [level.startswith("#") for level in texts.levels]
+    if not all(marked):
+        message = "the row may be commented out, or belong to a subject {cell}. Remove it or its #"
+        table.refuse(texts.lookup(marked, False), column, message)
+
+
+def order_rows(table: Table, subject: Ints, time: Floats, dosing: Dosing | None) -> Ordering:
+    index = _stable_order(subject, time)
+    if dosing is not None and dosing.resets.any():
+        index = _stable_order(_clock_runs(table, subject, time, dosing), time)
+    subject, time = subject[index], time[index]
+    opens = starts(subject) if dosing is None else starts(subject) | dosing.resets[index]
+    occasion = np.cumsum(opens) - 1
+    new = starts(occasion, time)
+    order = np.zeros(len(time), np.int64)
+    if dosing is not None:
+        marks = (dosing.doses | dosing.resets)[index]
+        before = np.cumsum(marks) - marks
+        order = 2 * (before - before[latest(new)]) + marks
+        new |= starts(order)
+    return Ordering(index, subject, occasion, time, order, np.cumsum(new) - 1)
+
+
+def _stable_order(group: Ints, time: Floats) -> Ints:
+    same = group[1:] == group[:-1]
+    if np.where(same, time[1:] >= time[:-1], group[1:] > group[:-1]).all():
+        return np.arange(len(time))
+    return np.argsort(pair(group, time), kind="stable")
+
+
+def _clock_runs(table: Table, subject: Ints, time: Floats, dosing: Dosing) -> Ints:
+    """Number the stretches of rows within which time alone decides the order.
+
+    A reset cuts its subject's rows where it stands if they are in order, or if it repeats the
+    time of the subject's first record. In a table that was shuffled it takes its place by time.
+    """
+    index = np.argsort(subject, kind="stable")
+    subject, time, resets = subject[index], time[index], dosing.resets[index]
+    marks = resets | dosing.doses[index]
+    new = starts(subject)
+    first = np.flatnonzero(new)
+    backwards = ~new & ~resets & (np.diff(time, prepend=time[0]) < 0)
+    earliest = np.minimum.reduceat(np.where(marks, time, np.inf), first)[subject]
+    opening = marks & (time == earliest)
+    repeats = np.append(-1, latest(opening)[:-1]) >= first[subject]
+    bare = ~dosing.doses[index] & (time == np.minimum.reduceat(time, first)[subject])
+    restarts = resets & opening & (repeats | bare) & ~new
+    positional = ~np.logical_or.reduceat(backwards, first) | np.logical_or.reduceat(restarts, first)
+    cuts = new | (resets & positional[subject])
+    opener = latest(cuts)
+    early: Bools = resets[opener] & positional[subject] & (time < time[opener])
+    if early.any():
+        table.fail(
+            index[early],
+            None,
+            "the row follows a reset (EVID 3 or 4) that sets the clock back, but its time is "
+            "earlier than the reset's. Put each occasion's rows after its reset",
+        )
+    runs = np.empty_like(index)
+    runs[index] = np.cumsum(cuts)
+    return runs
+
+
+def find_occasions(
+    model: Model, table: Table, column: str, rows: Ordering, dosing: Dosing | None
+) -> Occasions:
+    opens = starts(rows.occasion)
+    subject, start, end = rows.subject[opens], rows.time[opens], rows.time[ends(opens)]
+    if model.start is None:
+        return Occasions(subject, start, end)
+    written = starts(subject)
+    early = rows.time < model.start
+    if dosing is not None:
+        written &= ~dosing.resets[rows.index[opens]]
+        # A sample just before the first dose is harmless if nothing moves until that dose.
+        if early.any() and dosing.doses.any() and rests_until_dosed(model):
+            early &= dosing.doses[rows.index]
+    early &= written[rows.occasion]
+    if early.any():
+        table.fail(
+            rows.index[early],
+            column,
+            f"the time {{cell}} is before the model's start at {model.start:.15g}. Write the "
+            "initial values for an earlier time, or remove the row",
+        )
+    return Occasions(subject, np.where(written, np.minimum(start, model.start), start), end)

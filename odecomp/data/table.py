@@ -1,0 +1,228 @@
+"""A table of raw cells, and their conversion to numbers and labels."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NoReturn
+
+import numpy as np
+import pandas as pd
+
+from odecomp.arrays import Bools, Floats, Ints
+from odecomp.errors import DataError
+
+MAX_ROWS = 10_000_000
+
+MISSING = ("", "NA", ".")
+#: How programs spell a missing number. As labels, these are ordinary text.
+MISSING_NUMBER = (*MISSING, "na", "NaN", "nan", "NAN", "N/A", "n/a", "#N/A", "NULL", "null")
+
+NUMBER = re.compile(r"[+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?")
+#: 1,234 or 1.234: the mark could also separate thousands.
+GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+_CENSORING = {"<": 1, ">": -1}
+_ROWS_SHOWN = 5
+_TEXT_SHOWN = 40
+
+
+def loose(name: str) -> str:
+    """The form in which names are compared when case is ignored."""
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
+def shown(cell: object) -> str:
+    text = str(cell)
+    return repr(text if len(text) <= _TEXT_SHOWN else text[:_TEXT_SHOWN] + "…")
+
+
+def check_size(rows: int, file: str | None = None, limit: int = MAX_ROWS) -> None:
+    if rows > limit:
+        raise DataError(f"the table has more than {limit:,} rows, which is the limit", file)
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A column of text: each row's index into `levels`, or -1 where the cell is missing."""
+
+    codes: Ints
+    levels: list[str]
+
+    def lookup(self, values: Sequence[Any], missing: Any) -> np.ndarray:
+        """For each row, the entry of `values` that stands for its level."""
+        return np.array([*values, missing], object if missing == "" else None)[self.codes]
+
+
+@dataclass
+class Table:
+    names: list[str]
+    #: The cells of the column at a position, as an array or a `pandas.Categorical`.
+    fetch: Callable[[int], Any]
+    #: Each row's number, as `DataError` counts.
+    rows: Ints
+    file: str | None = None
+    #: Whether the file is known to write 0.5 as 0,5.
+    decimal_comma: bool = False
+    #: The column whose label a message about a row should give.
+    id_column: str | None = None
+    _labels: dict[str, Labels] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def cells(self, column: str) -> Any:
+        return self.fetch(self.names.index(column))
+
+    def keeping(self, kept: Bools) -> "Table":
+        fetch = self.fetch
+        return replace(self, fetch=lambda i: fetch(i)[kept], rows=self.rows[kept], _labels={})
+
+    def refuse(self, bad: Bools, column: str | None, message: str) -> None:
+        """Raise if any row is bad. `{cell}` in the message stands for the first one's content."""
+        if bad.any():
+            self.fail(np.flatnonzero(bad), column, message)
+
+    def fail(self, positions: Ints, column: str | None, message: str) -> NoReturn:
+        positions = np.unique(positions)
+        first, others = positions[0], self.rows[positions[1:]]
+        if column is not None:
+            message = message.replace("{cell}", shown(_text(self.cells(column)[first])))
+        if self.id_column not in (None, column):
+            message = f"subject {_text(self.cells(self.id_column)[first])}: {message}"
+        if len(others):
+            more = f" and {len(others) - _ROWS_SHOWN:,} more" if len(others) > _ROWS_SHOWN else ""
+            listed = ", ".join(map(str, others[:_ROWS_SHOWN]))
+            message += f" (also row{'s' * (len(others) > 1)} {listed}{more})"
+        raise DataError(message, self.file, int(self.rows[first]), column)
+
+    def filled(self, column: str) -> Bools:
+        """Where the column holds anything but a mark for a missing value."""
+        cells = self.cells(column)
+        if cells.dtype.kind != "O":
+            return ~pd.isna(cells)
+        codes, texts = _distinct(cells)
+        return np.array([*(text not in MISSING_NUMBER for text in texts), False])[codes]
+
+    def labels(self, column: str) -> Labels:
+        if column not in self._labels:
+            codes, texts = _distinct(self.cells(column))
+            levels = [text for text in dict.fromkeys(texts) if text not in MISSING]
+            merged = {level: code for code, level in enumerate(levels)}
+            labels = Labels(
+                Labels(codes, texts).lookup([merged.get(t, -1) for t in texts], -1), levels
+            )
+            if "\ufffd" in "".join(levels):
+                garbled = labels.lookup(["\ufffd" in level for level in levels], False)
+                self.refuse(garbled, column, "{cell} is not UTF-8 text. Save the file as CSV UTF-8")
+            self._labels[column] = labels
+        return self._labels[column]
+
+    def numbers(self, column: str) -> Floats:
+        """The column as finite numbers, with NaN where it is missing."""
+        values, censored = self.measurements(column)
+        if censored is not None:
+            self.refuse(censored != 0, column, "{cell} is a limit, which only a measurement can be")
+        return values
+
+    def measurements(self, column: str, wanted: Bools | bool = True) -> tuple[Floats, Ints | None]:
+        """The wanted rows as `numbers`, with `<0.05` allowed: 1 marks each `<`, -1 each `>`."""
+        cells, censored = self.cells(column), None
+        if cells.dtype.kind in "fiub":
+            values = np.where(wanted, cells, np.nan).astype(float, copy=False)
+        elif cells.dtype.kind in "OUST":
+            values, censored = self._parse(
+                np.where(wanted, np.asarray(cells, object), None), column
+            )
+        else:
+            raise DataError(
+                f"the column holds {cells.dtype} values. Give plain numbers, such as hours "
+                "since the start",
+                self.file,
+                column=column,
+            )
+        self.refuse(np.isinf(values), column, "{cell} is not a finite number")
+        return values, censored
+
+    def _parse(self, cells: np.ndarray, column: str) -> tuple[Floats, Ints | None]:
+        """pandas reads the plain numbers. Whatever it leaves is read once for each spelling."""
+        values = plain_numbers(cells)
+        left = np.flatnonzero(np.isnan(values))
+        codes, texts = _distinct(cells[left])
+        signs = [_CENSORING.get(text[:1], 0) for text in texts]
+        digits = [
+            text[abs(sign) :].strip().replace("−", "-")
+            for text, sign in zip(texts, signs, strict=True)
+        ]
+        odd = Labels(codes, texts)
+        unread = [
+            not (text in MISSING_NUMBER or NUMBER.fullmatch(d))
+            for text, d in zip(texts, digits, strict=True)
+        ]
+        if any(unread):
+            self.fail(
+                left[odd.lookup(unread, False)],
+                column,
+                "{cell} is not a number. Write a plain number, or leave the cell empty if it is "
+                "missing. A measurement below a limit is written like <0.05",
+            )
+        numbers = [d if NUMBER.fullmatch(d) else "nan" for d in digits]
+        if self.decimal_comma or any("," in number for number in numbers):
+            self._check_marks(cells, column)
+        values[left] = odd.lookup([float(n.replace(",", ".")) for n in numbers], np.nan)
+        if not any(signs):
+            return values, None
+        censored = np.zeros(len(cells), np.int64)
+        censored[left] = odd.lookup(signs, 0)
+        return values, censored
+
+    def _check_marks(self, cells: np.ndarray, column: str) -> None:
+        """Refuse decimal marks that could be read in two ways."""
+        # A number that a spreadsheet or frame holds as such has no spelling.
+        codes, texts = _distinct(np.where([isinstance(c, str) for c in cells], cells, None))
+        digits = [text.lstrip("<> ").replace("−", "-") for text in texts]
+        commas = [d for d in digits if "," in d]
+        points = [d for d in digits if "." in d and d != "."]
+        cure = "Write numbers with a decimal point and nothing between the thousands"
+        if commas and points:
+            doubtful, message = (
+                min(commas, points, key=len),
+                "{cell} has another decimal mark than the rest of its column",
+            )
+        else:
+            marked = points if self.decimal_comma else commas
+            settled = not all(map(GROUPED.fullmatch, marked))
+            doubtful, message = (
+                [] if settled else marked,
+                "the mark in {cell} could be a decimal mark or separate thousands",
+            )
+        chosen = set(doubtful)
+        bad = Labels(codes, texts).lookup([d in chosen for d in digits], False)
+        self.refuse(bad, column, f"{message}. {cure}")
+
+
+def plain_numbers(cells: Any) -> Floats:
+    """The cells that are plainly numbers, with NaN for the rest."""
+    if cells.dtype.kind in "fiub":
+        return cells.astype(float)
+    try:
+        values = pd.to_numeric(np.asarray(cells, object), errors="coerce")
+    except (TypeError, OverflowError):
+        values = None
+    if values is None or values.dtype.kind == "c":
+        return plain_numbers(np.array([str(cell) for cell in cells], object))
+    return values.astype(float)
+
+
+def _distinct(cells: Any) -> tuple[Ints, list[str]]:
+    """Each cell's index into the column's distinct cells as text, or -1 for an empty one."""
+    try:
+        codes, distinct = pd.factorize(cells)
+    except TypeError:  # lists and the like, which the caller will refuse by their text
+        codes, distinct = pd.factorize(np.array([str(cell) for cell in cells], object))
+    return codes.astype(np.int64, copy=False), [_text(cell) for cell in distinct.tolist()]
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
+        return str(int(cell))  # a frame turns whole numbers into floats when one is missing
+    return unicodedata.normalize("NFC", str(cell)).strip()
