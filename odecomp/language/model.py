@@ -5,7 +5,8 @@ functions and time (`TIME`) are all plain `sympy.Symbol(name)`.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from importlib import import_module
 from typing import Literal
 
 import sympy
@@ -72,7 +73,15 @@ class Block:
     wishart: Wishart | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
+class Reason:
+    """The term that keeps a model from being affine, and the state in whose equation it stands."""
+
+    state: str
+    term: sympy.Expr
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class Model:
     """A compiled model. `odecomp.compile` makes one."""
 
@@ -104,6 +113,17 @@ class Model:
     b: sympy.ImmutableMatrix
     #: Where each name first stands; also `X'`, `X(0)` and `y ~` for those statements.
     places: Mapping[str, Place]
+    #: Why the kind is not affine. None also if unknown functions stand in no equation.
+    reason: Reason | None = None
+    #: Right-hand sides (as `X'`) and definitions, with definitions not substituted.
+    written: Mapping[str, sympy.Expr] = field(default_factory=dict)
+
+    def __repr__(self) -> str:
+        return f"Model(kind={self.kind!r}, states={self.states}, parameters={self.parameters})"
+
+    def _repr_markdown_(self) -> str:
+        """How Jupyter shows a model. The explanation stands on the language, hence by name."""
+        return import_module("odecomp.explanation").summary_markdown(self)
 
     def initial_name(self, state: str) -> str:
         """The summary's name for the initial value of `state`."""

@@ -1,0 +1,90 @@
+"""The verdict on a model's equations, and their A and b."""
+
+from collections.abc import Sequence
+from itertools import product
+from math import prod
+
+import sympy
+
+from odecomp.language.derivatives import jacobian_entries
+from odecomp.language.model import Kind, Reason
+
+# Products are multiplied out only to see whether they cancel, and only while that is cheap.
+_MOST_TERMS = 300
+
+Expressions = tuple[sympy.Expr, ...]
+
+
+def classify(
+    states: Sequence[str], functions: Sequence[str], rhs: Expressions
+) -> tuple[Kind, Reason | None, Expressions]:
+    """The kind, the term that decided it, and `rhs` without any products that cancel."""
+    unknowns = set(map(sympy.Symbol, functions or states))
+    linear = []
+    for state, expression in zip(states, rhs, strict=True):
+        if _nonlinear_terms(expression, unknowns):
+            flat = _multiplied_out(expression)
+            if _nonlinear_terms(flat, unknowns):
+                term = _nonlinear_terms(expression, unknowns)[0]
+                return "nonlinear", Reason(state, term), rhs
+            expression = flat
+        linear.append(expression)
+    if not functions:
+        return "affine", None, tuple(linear)
+    for state, expression in zip(states, linear, strict=True):
+        if terms := [t for t in sympy.Add.make_args(expression) if t.free_symbols & unknowns]:
+            return "varying", Reason(state, terms[0]), tuple(linear)
+    return "varying", None, tuple(linear)
+
+
+def coefficients(
+    states: Sequence[str], rhs: Expressions
+) -> tuple[sympy.ImmutableMatrix, sympy.ImmutableMatrix]:
+    """The Jacobian A, and b = rhs - A x."""
+    entries = jacobian_entries(rhs, states)
+    return (
+        sympy.ImmutableMatrix.from_dok(
+            len(states), len(states), {(j, k): a for j, k, a in entries}
+        ),
+        sympy.ImmutableMatrix(remainders(states, rhs)),
+    )
+
+
+def remainders(states: Sequence[str], rhs: Expressions) -> list[sympy.Expr]:
+    """rhs - A x, term by term, so that the linear terms leave no state behind."""
+    x = list(map(sympy.Symbol, states))
+    unknowns, at_zero = set(x), dict.fromkeys(x, sympy.S.Zero)
+    curved = [sympy.Add(*_nonlinear_terms(expression, unknowns)) for expression in rhs]
+    parts = [[(f - g).xreplace(at_zero), g] for f, g in zip(rhs, curved, strict=True)]
+    for j, k, slope in jacobian_entries(curved, states):
+        parts[j] += [-term * x[k] for term in sympy.Add.make_args(slope)]
+    return [sympy.Add(*terms) for terms in parts]
+
+
+def _nonlinear_terms(expression: sympy.Expr, unknowns: set[sympy.Symbol]) -> list[sympy.Expr]:
+    return [term for term in sympy.Add.make_args(expression) if _degree(term, unknowns) > 1]
+
+
+def _degree(expression: sympy.Expr, unknowns: set[sympy.Symbol]) -> int:
+    """0 if free of the unknowns, 1 if linear in them as written, and else more."""
+    if not expression.args:
+        return int(expression in unknowns)
+    degrees = [_degree(argument, unknowns) for argument in expression.args]
+    if expression.is_Add:
+        return max(degrees)
+    return sum(degrees) if expression.is_Mul else 2 * any(degrees)
+
+
+def _multiplied_out(expression: sympy.Expr) -> sympy.Expr:
+    if expression.is_Add:
+        return sympy.Add(*map(_multiplied_out, expression.args))
+    if expression.is_Mul:
+        factors = [_multiplied_out(factor) for factor in expression.args]
+    elif expression.is_Pow and expression.exp.is_Integer and 1 < expression.exp < 9:
+        factors = [_multiplied_out(expression.base)] * int(expression.exp)
+    else:
+        return expression
+    sums = [sympy.Add.make_args(factor) for factor in factors]
+    if prod(map(len, sums)) > _MOST_TERMS:
+        return expression
+    return sympy.Add(*(sympy.Mul(*choice) for choice in product(*sums)))
