@@ -71,8 +71,12 @@ class ComponentwiseWalkers(LearningWalkers):
     def cost(self) -> int:
         return self.points.size * (1 + self._trapezoidal * len(_QUANTILES))
 
-    def learn(self, states: Floats, worth: float) -> None:
-        self._rotation = self._rotation.refit(states[:, :-1], np.ones(len(states)), 2, worth)
+    def review(self, states: Floats, worth: float) -> bool:
+        self._seen, self._worth = states[:, :-1], worth
+        return True
+
+    def learn(self) -> None:
+        self._rotation = self._rotation.refit(self._seen, np.ones(len(self._seen)), 2, self._worth)
 
     def step(self) -> None:
         halves = np.array_split(self.rng.permutation(len(self.points)), 2)

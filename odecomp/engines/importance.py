@@ -10,7 +10,7 @@ from odecomp.engines.density import Density
 from odecomp.engines.mixture import Mixture
 from odecomp.engines.survey import climb, scout
 
-WIDE_SHARE = 0.06
+WIDE_SHARE = 0.04
 _MOST_ROUNDS = 12
 _MOST_SCOUTS = 3
 
@@ -26,7 +26,8 @@ class Sample:
     @property
     def efficiency(self) -> float:
         """The effective fraction of the draws."""
-        return efficiency(self.log_weights)
+        # The largest weight is left out: it is luck more than anything, and is refitted anyway.
+        return efficiency(np.delete(self.log_weights, self.log_weights.argmax()))
 
     @property
     def log_mass(self) -> float:
@@ -52,7 +53,7 @@ def first_fit(
 ) -> tuple[Mixture, Sample, Floats]:
     """A mixture fitted from the modes, its last sample, and far points that it had missed."""
     end = density.evaluations + budget
-    df = 12.0 + 3 * modes.shape[1]
+    df = 8.0 + 1.2 * modes.shape[1]
     mixture = Mixture(np.ones(len(modes)), modes, covariances, df)
     mixture, sample = _improve(density, mixture, rng, end)
     strays = scout(density, mixture, sample.log_mass, rng)
@@ -105,7 +106,7 @@ def _sample(
         values = density(points)
         if np.isfinite(values).sum() >= 4:
             return mixture, Sample(points, values, values - proposal.log_density(points))
-        mixture = Mixture(mixture.weights, mixture.means, mixture.shapes / 16, mixture.df)
+        mixture = mixture.scaled(1 / 4)
     raise ValueError(
         "log_density is finite at the start but almost nowhere near it; "
         "start further inside its support"

@@ -65,6 +65,10 @@ class Mixture:
             fitted = Mixture(masses, means, shapes, self.df)
         return fitted
 
+    def scaled(self, factor: float) -> "Mixture":
+        """This mixture with every component `factor` times as wide."""
+        return Mixture(self.weights, self.means, factor**2 * self.shapes, self.df)
+
     def joined(self, means: Floats, shapes: Floats, share: float, df: float) -> "Mixture":
         """This mixture with more components, which get `share` of the weight between them."""
         count = len(means)
@@ -84,6 +88,20 @@ class Mixture:
         near = distances <= np.quantile(distances, 0.5 / size, axis=1, keepdims=True)
         shapes = scatter(offsets, (near / near.sum(axis=1, keepdims=True))[:, None, :])
         return self.joined(seeds, shapes + self.shapes[owners] / 20, len(seeds) / size, self.df[0])
+
+    def pruned(self, points: Floats, size: int) -> "Mixture":
+        """At most `size` components: without those whose points the others cover best."""
+        if self.size <= size:
+            return self
+        shares = self._shares(self._distances(points.T))[0]
+        kept = np.arange(self.size)
+        while len(kept) > size:
+            ownership = (shares**2).sum(axis=1) / (shares.sum(axis=1) + 0.1)
+            others = np.arange(len(kept)) != ownership.argmin()
+            kept, shares = kept[others], shares[others]
+            shares /= shares.sum(axis=0) + 1e-300
+        masses = shares.sum(axis=1) + 1
+        return Mixture(masses, self.means[kept], self.shapes[kept], self.df[kept])
 
     def defended(self, share: float) -> "Mixture":
         """This mixture with one wide, heavy-tailed component over all the others."""

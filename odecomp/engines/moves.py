@@ -1,4 +1,4 @@
-"""Walkers that move by proposals from a mixture: fresh draws only, or local steps as well."""
+"""Populations of Markov chains, and the simplest one: that of independent proposals."""
 
 from abc import ABC, abstractmethod
 
@@ -9,10 +9,6 @@ from odecomp.arrays import Floats
 from odecomp.engines.density import Density
 from odecomp.engines.importance import WIDE_SHARE, efficiency
 from odecomp.engines.mixture import Mixture
-
-_STEP_SIZES = np.array([1, 0.8, 0.5, 0.25, 0.1, 0.02])
-_RHOS = np.sqrt(1 - _STEP_SIZES**2)
-_MOST_COMPONENTS = 32
 
 
 class Walkers(ABC):
@@ -41,8 +37,19 @@ class LearningWalkers(Walkers):
         """Move every walker in a way that preserves the target."""
 
     @abstractmethod
-    def learn(self, states: Floats, worth: float) -> None:
-        """Adapt to rows like those of `advance`, which count as `worth` independent ones."""
+    def review(self, states: Floats, worth: float) -> bool:
+        """Take in rows like those of `advance`, which count as `worth` independent ones.
+
+        Returns whether the moves seem to reach all of the target.
+        """
+
+    @abstractmethod
+    def learn(self) -> None:
+        """Adapt the moves to the states reviewed."""
+
+    def focus(self) -> None:
+        """Learn for the last time before draws are kept."""
+        self.learn()
 
     def advance(self) -> Floats:
         for _ in range(self.thinning):
@@ -57,7 +64,8 @@ class IndependentWalkers(Walkers):
         self, density: Density, rng: Generator, points: Floats, values: Floats, mixture: Mixture
     ) -> None:
         super().__init__(density, rng, points, values)
-        self._proposal = mixture.defended(WIDE_SHARE)
+        # A proposal that is a little too wide costs less than one that is a little too narrow.
+        self._proposal = mixture.scaled(1 + 0.15 / np.sqrt(mixture.dim + 4)).defended(WIDE_SHARE)
         self._log_weights = values - self._proposal.log_density(points)
         self._seen: list[Floats] = []
         self._ready: list[Floats] = []
@@ -92,52 +100,3 @@ class IndependentWalkers(Walkers):
         values = np.concatenate([self.values, values]).take(rows)
         self.points, self.values = points[-1], values[-1]
         return np.dstack([points, values])
-
-
-class LadderWalkers(LearningWalkers):
-    """Each step has a size drawn from a ladder, from a fresh draw down to a very local move."""
-
-    def __init__(
-        self, density: Density, rng: Generator, points: Floats, values: Floats, mixture: Mixture
-    ) -> None:
-        super().__init__(density, rng, points, values)
-        self._odds = np.array([0.3, 0.15, 0.15, 0.15, 0.15, 0.1])
-        self._adopt(Mixture(mixture.weights, mixture.means, mixture.shapes, 4 + mixture.dim))
-
-    def _adopt(self, mixture: Mixture) -> None:
-        self._mixture, self._proposal = mixture, mixture.defended(WIDE_SHARE)
-        self._log_weights = self.values - self._proposal.log_density(self.points)
-        self._tries = np.zeros(2 * len(_RHOS), dtype=int)  # refused and accepted, rung by rung
-
-    def step(self) -> None:
-        count = len(self.points)
-        rungs = self._odds[:-1].cumsum().searchsorted(self.rng.random(count))
-        points = self._proposal.propose(self.rng, self.points, _RHOS[rungs])
-        values = self.density(points)
-        log_weights = values - self._proposal.log_density(points)
-        moved = log_weights + self.rng.standard_exponential(count) > self._log_weights
-        self.points = np.where(moved[:, None], points, self.points)
-        self.values = np.where(moved, values, self.values)
-        self._log_weights = np.where(moved, log_weights, self._log_weights)
-        self._tries += np.bincount(2 * rungs + moved, minlength=len(self._tries))
-        self.proposed += count
-        self.accepted += int(np.count_nonzero(moved))
-
-    def learn(self, states: Floats, worth: float) -> None:
-        refused, accepted = self._tries.reshape(-1, 2).T
-        if accepted.any():
-            travel = accepted / (accepted + refused + 1) * (1 - _RHOS)
-            travel[0] *= 2  # only fresh draws jump between components
-            # Walkers in a neglected corner depend on the small steps, however poor on average.
-            self._odds = 0.8 * travel / travel.sum() + 0.2 / len(_RHOS)
-        points, mixture = states[:, :-1], self._mixture
-        # Leaning towards the places that the proposal neglects shortens the longest waits.
-        neglect = states[:, -1] - self._proposal.log_density(points)
-        neglect = np.exp(np.clip(neglect - np.median(neglect), -2, 4))
-        parameters = (mixture.dim + 1) * (mixture.dim + 2) / 2
-        room = min(_MOST_COMPONENTS, int(worth / (2 * parameters + 10))) - mixture.size
-        if room > 0:
-            count = min(room, 2 + mixture.size // 3)
-            seeds = self.rng.choice(len(points), count, replace=False, p=neglect / neglect.sum())
-            mixture = mixture.grown(points[seeds], points)
-        self._adopt(mixture.refit(points, np.sqrt(neglect), 6 if mixture.size > 1 else 2, worth))

@@ -12,7 +12,7 @@ _MULTIPLICATIONS = 200_000  # OpenBLAS turns to threads at 262,144
 
 def _pieces(dim: int, count: int) -> list[slice]:
     width = max(16, _MULTIPLICATIONS // dim**2)
-    return [slice(first, first + width) for first in range(0, count, width)]
+    return [slice(first, first + width) for first in range(0, max(count, 1), width)]
 
 
 def transform(matrices: Floats, columns: Floats) -> Floats:

@@ -14,7 +14,8 @@ from odecomp.engines.arguments import check_count, checked_covariances, checked_
 from odecomp.engines.componentwise import ComponentwiseWalkers
 from odecomp.engines.density import Density
 from odecomp.engines.importance import first_fit
-from odecomp.engines.moves import IndependentWalkers, LadderWalkers, LearningWalkers, Walkers
+from odecomp.engines.ladder import LadderWalkers
+from odecomp.engines.moves import IndependentWalkers, LearningWalkers, Walkers
 from odecomp.engines.progress import Progress
 from odecomp.engines.running import FIRST_DRAWS, Run, run_walkers
 from odecomp.engines.survey import climb
@@ -163,7 +164,7 @@ class _Job:
         for attempt in range(1, _ATTEMPTS + 1):
             self.progress.stage("warm-up", "evaluations", done=self.density.evaluations)
             end = self.density.evaluations + self.left // 2
-            settled = train(walkers, self.worth, end, least_rounds=3 * attempt)
+            settled = train(walkers, self.worth, end, least_rounds=4 * attempt)
             last = attempt == _ATTEMPTS or not settled
             run = self._run(walkers, (40 if last else 4) * FIRST_DRAWS)
             result = self._keep(run, walkers, settled)

@@ -101,25 +101,23 @@ def scout(density: Density, mixture: Mixture, log_mass: float, rng: Generator) -
     following, and in random directions. `log_mass` is the log of the target's integral.
     """
     origins, directions = _rays(mixture, rng)
-    guard = mixture.defended(0.1)
-    floor = log_mass + mixture.log_density(mixture.means).min() - _DEEPEST
+    peaks = (log_mass + mixture.log_density(mixture.means)).repeat(len(origins) // mixture.size)
     radii = 4 * 1.5 ** np.arange(3)
     previous = np.full((1, len(origins)), np.inf)
     found, heights = [], []
     while len(origins) and radii[0] < 5000:
-        points = (origins + radii[:, None, None] * directions).reshape(-1, mixture.dim)
-        values = density(points)
-        profile = np.vstack([previous, values.reshape(len(radii), -1)])
-        level = (np.diff(profile, axis=0) > -1).ravel() & (values > floor)
-        excess = values - log_mass
-        odd = excess > guard.log_density(points) + 4
-        if level.any():
-            odd |= level & (excess > mixture.log_density(points) + 4)
+        points = origins + radii[:, None, None] * directions
+        values = density(points.reshape(-1, mixture.dim)).reshape(len(radii), -1)
+        level = (np.diff(np.vstack([previous, values]), axis=0) > -1) & (values > peaks - _DEEPEST)
+        # The further out, the more room there is, and the lower a density that matters.
+        high = values > peaks - 5 - 2 * np.log(radii)[:, None]
+        odd = level | high
+        odd[odd] = values[odd] > log_mass + mixture.log_density(points[odd]) + 4
         found.append(points[odd])
         heights.append(values[odd] + 10 * level[odd])
-        alive = profile[-1] > floor
-        origins, directions, previous = origins[alive], directions[alive], profile[-1:, alive]
-        radii = radii * 1.5**3
+        alive = values[-1] > peaks - _DEEPEST
+        origins, directions, peaks = origins[alive], directions[alive], peaks[alive]
+        previous, radii = values[-1:, alive], radii * 1.5**3
     return np.concatenate(found)[np.argsort(-np.concatenate(heights))]
 
 

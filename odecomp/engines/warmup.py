@@ -9,7 +9,6 @@ from odecomp.engines.diagnostics import drifts
 from odecomp.engines.moves import IndependentWalkers, LearningWalkers
 
 _RECORDS = 24  # in each round; longer rounds are thinned
-_REMEMBERED = 3  # rounds
 _MOST_THINNING = 100
 
 
@@ -22,39 +21,52 @@ def settle(walkers: IndependentWalkers, worth: float) -> None:
 
 
 def train(walkers: LearningWalkers, worth: float, end: int, least_rounds: int) -> bool:
-    """Alternate walking and learning, until `end` evaluations at most. True if they settled.
+    """Alternate walking and learning, until about `end` evaluations. True if they settled.
 
     The last round is walked with the final moves, which the kept draws use unchanged.
     """
-    history: list[tuple[Floats, float]] = []
     times: list[float] = []
     calm = 0
     walkers.thinning = 1
+    history: list[Floats] = []
     while True:
-        paths = np.array([walkers.advance() for _ in range(_RECORDS)])
+        paths = _round(walkers)
+        history = [*history[-5:], paths]
         time = _correlation_time(paths)
         times.append(time * walkers.thinning)
-        moving = bool(history) and drifts(np.concatenate([history[-1][0], paths]))
-        calm = 0 if moving or time > _RECORDS / 4 else calm + 1
+        states = paths[1::2].reshape(-1, paths.shape[2])
+        covered = walkers.review(states, paths[..., 0].size / max(2, time))
+        steady = covered and _steady(history)
+        calm = calm + 1 if steady and time < _RECORDS / 4 else 0
         improving = len(times) < 3 or 4 < times[-1] < 0.7 * times[-3]
         settled = calm >= 2 and len(times) >= least_rounds and not improving
-        if settled or walkers.density.evaluations + _RECORDS * walkers.cost > end:
-            walkers.thinning = _thinning(times[-1], worth)
-            return settled
-        # Rounds from before the walkers arrived would only mislead.
-        arrived = history and _arrived(history[-1][0], paths)
-        history = [*history[1 - _REMEMBERED :], (paths, time)] if arrived else [(paths, time)]
-        states = np.concatenate([old[1::2] for old, _ in history]).reshape(-1, paths.shape[2])
-        walkers.learn(states, sum(old[..., 0].size / max(2, time) for old, time in history))
-        wanted = ceil(times[-1] / 4) if len(times) >= 3 else 1
-        affordable = (end - walkers.density.evaluations) // (_RECORDS * walkers.cost)
+        affordable = (end - walkers.density.evaluations) // (2 * _RECORDS * walkers.cost)
+        if settled or affordable < 1:
+            break
+        walkers.learn()
+        wanted = ceil(times[-1] / 4) if len(times) >= 3 and covered else 1
         walkers.thinning = min(wanted, ceil(1.3 * walkers.thinning), affordable)
+    walkers.focus()
+    walkers.thinning = _thinning(_correlation_time(_round(walkers)) * walkers.thinning, worth)
+    return settled
 
 
-def _arrived(before: Floats, after: Floats) -> bool:
-    """Whether the log densities of two rounds overlap."""
-    low, high = np.quantile(after[..., -1], [0.1, 0.9])
-    return bool(low <= np.median(before[..., -1]) <= high)
+def _round(walkers: LearningWalkers) -> Floats:
+    return np.array([walkers.advance() for _ in range(_RECORDS)])
+
+
+def _steady(history: list[Floats]) -> bool:
+    """Whether the latest round agrees with the one before, and breaks no new ground.
+
+    Walkers that creep along a thin ridge mix well within the part that they know. It shows only
+    against older rounds that this part is still growing.
+    """
+    if len(history) < 3:
+        return False
+    old = np.concatenate(history[: max(2, len(history) - 3)])[..., :-1]
+    new = history[-1][..., :-1]
+    beyond = (new < old.min(axis=(0, 1))) | (new > old.max(axis=(0, 1)))
+    return beyond.mean(axis=(0, 1)).max() < 0.01 and not drifts(np.concatenate(history[-2:]))
 
 
 def _correlation_time(paths: Floats) -> float:
