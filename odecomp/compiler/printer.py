@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from odecomp.language.functions import Comparison, Maximum
 
 _CALLS = {"Maximum": "maximum", "Minimum": "minimum", "Absolute": "abs"}
 _LONGEST_PRODUCT = 8
+_LONGEST_SUM = 50
 
 
 class Printer(StrPrinter):
@@ -43,6 +45,14 @@ class Printer(StrPrinter):
         name = type(call).__name__
         return self._call(_CALLS.get(name, name), *call.args)
 
+    def _print_Add(self, total: sympy.Add, order: str | None = None) -> str:
+        terms = total.args
+        if len(terms) <= _LONGEST_SUM:
+            return super()._print_Add(total, order)
+        # Python's compiler recurses once for each term of an unbracketed sum.
+        half = len(terms) // 2
+        return " + ".join(f"({self._print(sympy.Add(*p))})" for p in (terms[:half], terms[half:]))
+
     def _print_Pow(self, power: sympy.Pow, rational: bool = False) -> str:
         base, exponent = power.args
         if exponent == sympy.S.Half:
@@ -61,7 +71,8 @@ class Printer(StrPrinter):
         self, targets: Sequence[str], expressions: Sequence[sympy.Expr], prefix: str = "s"
     ) -> list[str]:
         """Lines that set each target, computing every common subexpression once."""
-        temporaries = (sympy.Dummy() for _ in iter(int, 1))
+        # Not Dummy symbols, whose order in a sum depends on how many the process has made.
+        temporaries = (sympy.Symbol(f"#{prefix}{i:06}") for i in count())
         shared, reduced = sympy.cse(list(expressions), symbols=temporaries, order="none")
         self.names.update({symbol: f"{prefix}{i}" for i, (symbol, _) in enumerate(shared)})
         pairs = [(self.names[symbol], value) for symbol, value in shared]
