@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from odecomp.arrays import Floats
 
 # Warm-up fits full covariance matrices, at a cost that grows as the fourth power of this.
-MOST_DIMENSIONS = 300
+MOST_DIMENSIONS = 200
 
 
 def check_count(name: str, count: object) -> None:

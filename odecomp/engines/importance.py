@@ -1,6 +1,7 @@
 """The first fit of the proposal, by rounds of importance sampling."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.random import Generator
@@ -8,9 +9,15 @@ from numpy.random import Generator
 from odecomp.arrays import Floats
 from odecomp.engines.density import Density
 from odecomp.engines.mixture import Mixture
-from odecomp.engines.survey import climb, scout
+from odecomp.engines.products import transform
+from odecomp.engines.survey import SURPRISE, climb, scout
+from odecomp.engines.warp import Warped
+
+Proposal = Mixture | Warped
 
 WIDE_SHARE = 0.04
+GOOD_EFFICIENCY = 0.3
+_NORMAL_DF = 1000.0
 _MOST_ROUNDS = 12
 _MOST_SCOUTS = 3
 
@@ -23,11 +30,17 @@ class Sample:
     values: Floats
     log_weights: Floats
 
-    @property
+    @cached_property
     def efficiency(self) -> float:
         """The effective fraction of the draws."""
         # The largest weight is left out: it is luck more than anything, and is refitted anyway.
         return efficiency(np.delete(self.log_weights, self.log_weights.argmax()))
+
+    @cached_property
+    def weights(self) -> Floats:
+        """Importance weights, flattened if need be until a fit has enough points to stand on."""
+        count, dim = self.points.shape
+        return _tempered(self.log_weights, max(count / 10, 5 * dim))
 
     @property
     def log_mass(self) -> float:
@@ -48,30 +61,32 @@ def efficiency(log_weights: Floats) -> float:
     return float(weights.sum() ** 2 / (weights**2).sum() / len(weights))
 
 
+@dataclass(frozen=True)
+class FirstFit:
+    """A mixture, a sample to start walkers from, and a proposal that needs no local moves."""
+
+    mixture: Mixture
+    sample: Sample
+    sufficient: Proposal | None
+
+
 def first_fit(
     density: Density, modes: Floats, covariances: Floats, rng: Generator, budget: int
-) -> tuple[Mixture, Sample, Floats]:
-    """A mixture fitted from the modes, its last sample, and far points that it had missed."""
+) -> FirstFit:
+    """Fit a proposal from the modes outwards, within about `budget` evaluations."""
     end = density.evaluations + budget
-    df = 8.0 + 1.2 * modes.shape[1]
-    mixture = Mixture(np.ones(len(modes)), modes, covariances, df)
+    mixture = Mixture(np.ones(len(modes)), modes, covariances, 8 + 1.2 * modes.shape[1])
     mixture, sample = _improve(density, mixture, rng, end)
-    strays = scout(density, mixture, sample.log_mass, rng)
-    unexplained = strays
-    for _ in range(_MOST_SCOUTS):
-        if not len(unexplained) or density.evaluations > end:
-            break
-        effort = min(budget // 8, 1000 + 10 * mixture.dim**2)
-        mean, shape = climb(density, unexplained[0], mixture.roots[0], effort)
-        mixture = mixture.joined(mean[None], shape[None], 1 / (mixture.size + 1), df)
-        # The next climb starts well away from this one.
-        offsets = unexplained - unexplained[0]
-        reach = np.linalg.norm(mixture.inverse_roots[0] @ (unexplained[0] - mixture.means[0]))
-        apart = np.linalg.norm(np.einsum("ij,nj->ni", mixture.inverse_roots[0], offsets), axis=1)
-        unexplained = unexplained[apart > reach]
+    strays, heights = scout(density, mixture, sample.log_mass, rng)
+    if mixture.size == 1 and 0.1 < sample.efficiency and (len(strays) or sample.efficiency < 0.8):
+        warped, better = _warp(density, mixture, sample, rng)
+        explained = heights < better.log_mass + warped.log_density(strays) + SURPRISE
+        if better.efficiency > max(sample.efficiency, 0.5) and explained.all():
+            return FirstFit(mixture, better, warped)
     if len(strays):
-        mixture, sample = _improve(density, mixture, rng, end)
-    return mixture, sample, strays
+        mixture = _with_strays(density, mixture, strays, budget // 8)
+        return FirstFit(*_improve(density, mixture, rng, end), None)
+    return FirstFit(mixture, sample, mixture if sample.efficiency > GOOD_EFFICIENCY else None)
 
 
 def _improve(
@@ -82,30 +97,79 @@ def _improve(
     count = 8 * (max(512, 48 * dim, dim**2) * (min(mixture.size, 7) + 1) // 16)
     samples: list[Sample] = []
     for _ in range(_MOST_ROUNDS):
-        mixture, sample = _sample(density, mixture, rng, count)
-        settled = bool(samples) and sample.efficiency < 1.5 * samples[-1].efficiency
+        mixture, sample = _narrow(density, mixture, rng, count)
+        settled = bool(samples) and not 1.5 * samples[-1].efficiency < sample.efficiency < 0.45
         samples.append(sample)
         good = sample.efficiency > 0.2
         pool = [old for old in samples if old.efficiency > 0.2] if good else [sample]
-        weights = [_tempered(old.log_weights, max(count / 10, 5 * dim)) for old in pool]
-        # Each round counts for its effective size.
-        pooled = np.concatenate([part * part.sum() / (part**2).sum() for part in weights])
-        mixture = mixture.refit(np.concatenate([old.points for old in pool]), pooled, 2)
+        mixture = _refit(mixture, np.concatenate([old.points for old in pool]), pool)
         if (settled and (good or len(samples) >= 5)) or density.evaluations > end:
             break
     return mixture, sample
 
 
-def _sample(
+def _refit(mixture: Mixture, points: Floats, pool: list[Sample]) -> Mixture:
+    """Fit to the points behind these samples, each of which counts for its effective size."""
+    weights = np.concatenate(
+        [old.weights * old.weights.sum() / (old.weights**2).sum() for old in pool]
+    )
+    # With equal weights, balanced draws would leave no noise at all.
+    noise = max(1 / weights.sum() - 1 / len(weights), 0)
+    return mixture.refit(points, weights, 2).shrunk(mixture, noise)
+
+
+def _warp(
+    density: Density, mixture: Mixture, sample: Sample, rng: Generator
+) -> tuple[Warped, Sample]:
+    """Bend a single component, for as long as that helps. Also returns its last sample.
+
+    It learns from nearly normal draws, whose weights show the target's shape and little else.
+    """
+    warped = _bend(Warped.flat(mixture.with_df(_NORMAL_DF)), sample)
+    for _ in range(3):
+        before, sample = sample, _sample(density, warped, rng, len(sample.points))
+        if not sample.efficiency > 0.1:
+            break
+        warped = _bend(warped, sample)
+        if not 1.1 * before.efficiency < sample.efficiency < 0.8:
+            break
+    return replace(warped, base=warped.base.with_df(8 + 2 * mixture.dim)), sample
+
+
+def _bend(warped: Warped, sample: Sample) -> Warped:
+    warped = warped.bent(sample.points, sample.values)
+    return replace(warped, base=_refit(warped.base, warped.undo(sample.points)[0].T, [sample]))
+
+
+def _with_strays(density: Density, mixture: Mixture, strays: Floats, budget: int) -> Mixture:
+    """Add a component for each of the first few places that scouts found."""
+    effort = min(budget, 1000 + 10 * mixture.dim**2)
+    white = transform(mixture.inverse_roots[0], (strays - mixture.means[0]).T).T
+    for _ in range(_MOST_SCOUTS):
+        mean, shape = climb(density, strays[0], mixture.roots[0], effort)
+        mixture = mixture.joined(mean[None], shape[None], 1 / (mixture.size + 1), mixture.df[0])
+        # The next climb starts well away from this one.
+        apart = np.linalg.norm(white - white[0], axis=1) > np.linalg.norm(white[0])
+        if not apart.any():
+            break
+        strays, white = strays[apart], white[apart]
+    return mixture
+
+
+def _sample(density: Density, proposal: Proposal, rng: Generator, count: int) -> Sample:
+    points = proposal.draw(rng, count, balanced=True)
+    values = density(points)
+    return Sample(points, values, values - proposal.log_density(points))
+
+
+def _narrow(
     density: Density, mixture: Mixture, rng: Generator, count: int
 ) -> tuple[Mixture, Sample]:
     """Draw from the mixture, narrowing it for as long as nearly all draws miss the support."""
     for _ in range(30):
-        proposal = mixture.defended(WIDE_SHARE)
-        points = proposal.draw(rng, count, balanced=True)
-        values = density(points)
-        if np.isfinite(values).sum() >= 4:
-            return mixture, Sample(points, values, values - proposal.log_density(points))
+        sample = _sample(density, mixture.defended(WIDE_SHARE), rng, count)
+        if np.isfinite(sample.values).sum() >= 4:
+            return mixture, sample
         mixture = mixture.scaled(1 / 4)
     raise ValueError(
         "log_density is finite at the start but almost nowhere near it; "

@@ -39,7 +39,7 @@ class LadderWalkers(LearningWalkers):
         self._usual, self._tilt = 0.0, 0.0
         self._seen: list[tuple[Floats, Floats, float]] = []  # states, log weights, worth
         self._frontier = np.empty((0, mixture.dim + 1))
-        self._explorer = Mixture(mixture.weights, mixture.means, mixture.shapes, 4 + mixture.dim)
+        self._explorer = mixture.with_df(4 + mixture.dim)
         self._adopt(self._explorer)
 
     def step(self) -> None:

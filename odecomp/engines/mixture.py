@@ -21,7 +21,7 @@ class Mixture:
         self.means, self.shapes = means, shapes
         self.size, self.dim = means.shape
         self.df = np.full(self.size, df, dtype=float)
-        self.roots = np.linalg.cholesky(shapes)
+        self.roots = _roots(shapes)
         # Rows are scaled first, since pivoting would otherwise depend on the units.
         sds = np.sqrt(shapes.diagonal(axis1=1, axis2=2))
         self.inverse_roots = np.linalg.inv(self.roots / sds[:, :, None]) / sds[:, None, :]
@@ -60,10 +60,25 @@ class Mixture:
             means = (np.einsum("kn,dn->kd", pulls, columns) + self.means / 10) / (totals + 1 / 10)
             spread = scatter(columns - means[:, :, None], pulls[:, None, :])
             shapes = (spread + prior * self.shapes) / (totals[:, :, None] + prior)
-            shapes *= 1 + 1e-13 * np.eye(self.dim)
             masses = shares.sum(axis=1) + _EVEN_SHARE * weights.sum() / self.size
             fitted = Mixture(masses, means, shapes, self.df)
         return fitted
+
+    def shrunk(self, before: "Mixture", noise: float) -> "Mixture":
+        """This fit, with as much of its change in correlations undone as sampling noise explains.
+
+        `noise` is the variance of one correlation estimated from all the points (James–Stein).
+        """
+        white = before.inverse_roots @ self.shapes @ before.inverse_roots.mT
+        crossed = white * (1 - np.eye(self.dim))
+        expected = noise / self.weights * self.dim * (self.dim - 1)
+        undone = np.minimum(expected / ((crossed**2).sum(axis=(1, 2)) + 1e-300), 1)
+        shapes = before.roots @ (white - undone[:, None, None] * crossed) @ before.roots.mT
+        return Mixture(self.weights, self.means, shapes, self.df)
+
+    def with_df(self, df: float) -> "Mixture":
+        """This mixture with other tails."""
+        return Mixture(self.weights, self.means, self.shapes, df)
 
     def scaled(self, factor: float) -> "Mixture":
         """This mixture with every component `factor` times as wide."""
@@ -108,7 +123,7 @@ class Mixture:
         mean = self.weights @ self.means
         shape = scatter((self.means - mean).T, self.weights)
         shape += np.einsum("k,kij->ij", self.weights, self.shapes)
-        shape *= _WIDE_SCALE**2 + 1e-13 * np.eye(self.dim)
+        shape *= _WIDE_SCALE**2
         return self.joined(mean[None], shape[None], share, _WIDE_DF)
 
     def log_density(self, points: Floats) -> Floats:
@@ -170,3 +185,11 @@ class Mixture:
         parts = np.exp(logs - peak)
         total = parts.sum(axis=0)
         return parts / total, peak + np.log(total)
+
+
+def _roots(shapes: Floats) -> Floats:
+    """Cholesky factors. Rounding can leave a very thin shape indefinite; it is then thickened."""
+    try:
+        return np.linalg.cholesky(shapes)
+    except np.linalg.LinAlgError:
+        return np.linalg.cholesky(shapes * (1 + 1e-10 * np.eye(shapes.shape[1])))

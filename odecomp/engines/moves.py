@@ -7,8 +7,7 @@ from numpy.random import Generator
 
 from odecomp.arrays import Floats
 from odecomp.engines.density import Density
-from odecomp.engines.importance import WIDE_SHARE, efficiency
-from odecomp.engines.mixture import Mixture
+from odecomp.engines.importance import WIDE_SHARE, Proposal, efficiency
 
 
 class Walkers(ABC):
@@ -61,11 +60,11 @@ class IndependentWalkers(Walkers):
     """Proposals do not depend on the walkers, so many steps share one call of the density."""
 
     def __init__(
-        self, density: Density, rng: Generator, points: Floats, values: Floats, mixture: Mixture
+        self, density: Density, rng: Generator, points: Floats, values: Floats, proposal: Proposal
     ) -> None:
         super().__init__(density, rng, points, values)
         # A proposal that is a little too wide costs less than one that is a little too narrow.
-        self._proposal = mixture.scaled(1 + 0.15 / np.sqrt(mixture.dim + 4)).defended(WIDE_SHARE)
+        self._proposal = proposal.scaled(1 + 0.15 / np.sqrt(proposal.dim + 4)).defended(WIDE_SHARE)
         self._log_weights = values - self._proposal.log_density(points)
         self._seen: list[Floats] = []
         self._ready: list[Floats] = []

@@ -23,6 +23,10 @@ def transform(matrices: Floats, columns: Floats) -> Floats:
 
 def scatter(columns: Floats, weights: Floats | float) -> Floats:
     """The weighted sum of the outer products of (..., dim, n) columns with themselves."""
-    weighted = columns * weights
-    pieces = _pieces(*columns.shape[-2:])
-    return np.sum([weighted[..., piece] @ columns[..., piece].mT for piece in pieces], axis=0)
+    return scatter_between(columns * weights, columns)
+
+
+def scatter_between(left: Floats, right: Floats) -> Floats:
+    """`left @ right.mT` for two (..., dim, n) arrays."""
+    pieces = _pieces(*left.shape[-2:])
+    return sum((left[..., piece] @ right[..., piece].mT for piece in pieces), np.zeros(1))

@@ -13,7 +13,7 @@ from odecomp.arrays import Floats
 from odecomp.engines.arguments import check_count, checked_covariances, checked_starts
 from odecomp.engines.componentwise import ComponentwiseWalkers
 from odecomp.engines.density import Density
-from odecomp.engines.importance import first_fit
+from odecomp.engines.importance import GOOD_EFFICIENCY, first_fit
 from odecomp.engines.ladder import LadderWalkers
 from odecomp.engines.moves import IndependentWalkers, LearningWalkers, Walkers
 from odecomp.engines.progress import Progress
@@ -24,7 +24,6 @@ from odecomp.engines.warmup import settle, train
 _PROPOSALS = ("mixture", "triangular", "trapezoidal")
 _INDEPENDENT_WALKERS = 64
 _LEARNING_WALKERS = 128
-_GOOD_EFFICIENCY = 0.3
 _ATTEMPTS = 3
 
 
@@ -141,24 +140,26 @@ class _Job:
 
     def sample(self, modes: Floats, covariances: Floats, proposal: str) -> Chains:
         density, rng = self.density, self.rng
-        mixture, sample, strays = first_fit(density, modes, covariances, rng, self.left // 8)
-        points, values = sample.resample(rng, self._whole(_LEARNING_WALKERS))
+        fit = first_fit(density, modes, covariances, rng, self.left // 8)
+        points, values = fit.sample.resample(rng, self._whole(_LEARNING_WALKERS))
         if proposal != "mixture":
             trapezoidal = proposal == "trapezoidal"
             return self._learn(
-                ComponentwiseWalkers(density, rng, points, values, mixture, trapezoidal)
+                ComponentwiseWalkers(density, rng, points, values, fit.mixture, trapezoidal)
             )
-        if sample.efficiency > _GOOD_EFFICIENCY and not len(strays):
+        if fit.sufficient:
             count = self._whole(_INDEPENDENT_WALKERS)
-            walkers = IndependentWalkers(density, rng, points[:count], values[:count], mixture)
+            walkers = IndependentWalkers(
+                density, rng, points[:count], values[:count], fit.sufficient
+            )
             settle(walkers, self.worth)
             run = self._run(walkers, 3 * FIRST_DRAWS)
-            sound = walkers.efficiency() > _GOOD_EFFICIENCY / 2
+            sound = walkers.efficiency() > GOOD_EFFICIENCY / 2
             result = self._keep(run, walkers, sound)
             if self._final(run, sound):
                 return result
             points[:count], values[:count] = walkers.points, walkers.values
-        return self._learn(LadderWalkers(density, rng, points, values, mixture))
+        return self._learn(LadderWalkers(density, rng, points, values, fit.mixture))
 
     def _learn(self, walkers: LearningWalkers) -> Chains:
         for attempt in range(1, _ATTEMPTS + 1):

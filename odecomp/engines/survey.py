@@ -7,6 +7,8 @@ from odecomp.arrays import Floats
 from odecomp.engines.density import Density
 from odecomp.engines.mixture import Mixture
 
+SURPRISE = 4.0  # a log ratio of target to proposal that shows the proposal to be wanting
+
 _LENGTHS = 2.0 ** np.arange(-10, 3)
 _DIFFERENCE = 0.1  # in local SDs: wide enough to step over rounding noise and small kinks
 _DEEPEST = 60.0  # rays end where the log density has fallen this far
@@ -40,7 +42,7 @@ def climb(density: Density, start: Floats, axes: Floats, budget: int) -> tuple[F
             break
         point, value = trials[values.argmax()], values.max()
     _, point, axes = best
-    return point, axes @ axes.T * (1 + 1e-13 * np.eye(len(point)))
+    return point, axes @ axes.T
 
 
 def _unit_axes(density: Density, point: Floats, value: float, axes: Floats) -> Floats:
@@ -94,8 +96,10 @@ def _inside_axes(
     return scaled, slope * factors
 
 
-def scout(density: Density, mixture: Mixture, log_mass: float, rng: Generator) -> Floats:
-    """Points far out where the target holds up much better than `mixture` expects, best first.
+def scout(
+    density: Density, mixture: Mixture, log_mass: float, rng: Generator
+) -> tuple[Floats, Floats]:
+    """Far points where the target is much higher than `mixture` expects, and its values there.
 
     Rays leave each component along each coordinate, with the others fixed and with the others
     following, and in random directions. `log_mass` is the log of the target's integral.
@@ -104,7 +108,7 @@ def scout(density: Density, mixture: Mixture, log_mass: float, rng: Generator) -
     peaks = (log_mass + mixture.log_density(mixture.means)).repeat(len(origins) // mixture.size)
     radii = 4 * 1.5 ** np.arange(3)
     previous = np.full((1, len(origins)), np.inf)
-    found, heights = [], []
+    found, heights, levels = [], [], []
     while len(origins) and radii[0] < 5000:
         points = origins + radii[:, None, None] * directions
         values = density(points.reshape(-1, mixture.dim)).reshape(len(radii), -1)
@@ -112,13 +116,16 @@ def scout(density: Density, mixture: Mixture, log_mass: float, rng: Generator) -
         # The further out, the more room there is, and the lower a density that matters.
         high = values > peaks - 5 - 2 * np.log(radii)[:, None]
         odd = level | high
-        odd[odd] = values[odd] > log_mass + mixture.log_density(points[odd]) + 4
+        odd[odd] = values[odd] > log_mass + mixture.log_density(points[odd]) + SURPRISE
         found.append(points[odd])
-        heights.append(values[odd] + 10 * level[odd])
+        heights.append(values[odd])
+        levels.append(level[odd])
         alive = values[-1] > peaks - _DEEPEST
         origins, directions, peaks = origins[alive], directions[alive], peaks[alive]
         previous, radii = values[-1:, alive], radii * 1.5**3
-    return np.concatenate(found)[np.argsort(-np.concatenate(heights))]
+    # The most promising come first: high points, and those where the ray has stopped falling.
+    order = np.argsort(-np.concatenate(heights) - 10 * np.concatenate(levels))
+    return np.concatenate(found)[order], np.concatenate(heights)[order]
 
 
 def _rays(mixture: Mixture, rng: Generator) -> tuple[Floats, Floats]:
