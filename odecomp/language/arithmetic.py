@@ -6,10 +6,11 @@ the last digit. Here such results raise `Undefined`, and unwieldy fractions beco
 
 import math
 from collections.abc import Sequence
+from fractions import Fraction
 
 import sympy
 
-from odecomp.language.functions import Absolute, Maximum, Minimum
+from odecomp.language.functions import Absolute, Maximum, Minimum, tanh
 
 _LARGEST_EXACT = 2**53
 _LARGEST_EXACT_EXPONENT = 100
@@ -48,6 +49,10 @@ def power(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:
         return _constant_power(base, exponent)
     if base.is_number and float(base) <= 0:
         raise Undefined("a number raised to a variable power must be above zero")
+    scale, rest = base.as_coeff_Mul()
+    if rest.is_Pow and rest.exp == -1 and scale > 0:
+        # Equal for real numbers, and spares sympy a search for branch cuts that grows with nesting.
+        return power(scale, exponent) * power(rest.base, -exponent)
     return sympy.Pow(base, _modest(exponent))
 
 
@@ -62,9 +67,11 @@ def call(name: str, arguments: Sequence[sympy.Expr]) -> sympy.Expr:
     if name == "sqrt":
         return power(argument, sympy.S.Half)
     if name == "log10":
-        is_decade = argument.is_Rational and math.log10(argument).is_integer()
+        is_decade = argument.is_Integer and math.log10(argument).is_integer()
         return sympy.log(argument, 10) if is_decade else sympy.log(argument) / sympy.log(10)
-    value = getattr(sympy, name)(_modest(argument) if name == "exp" else argument)
+    if name == "exp":
+        return _exp(argument)
+    value = tanh(argument) if name == "tanh" else getattr(sympy, name)(argument)
     # sympy writes tan(x + pi/2) with cot, which is not in the language.
     return value.replace(sympy.cot, lambda x: 1 / sympy.tan(x)) if name == "tan" else value
 
@@ -129,6 +136,14 @@ def _constant_power(base: sympy.Expr, exponent: sympy.Expr) -> sympy.Expr:
     return sympy.Pow(base, exponent) if is_simple else from_float(value)
 
 
+def _exp(argument: sympy.Expr) -> sympy.Expr:
+    constant, rest = argument.as_coeff_Add()
+    if constant.is_Float and rest != 0:
+        # sympy would split exp(0.3*(t - 2500)) into exp(-750.0), which is 0, times the rest.
+        constant = sympy.Rational(Fraction(repr(float(constant))))
+    return sympy.exp(constant + _modest(rest))
+
+
 def _is_modest(fraction: sympy.Rational) -> bool:
     return abs(fraction.p) <= _LARGEST_EXACT_EXPONENT and fraction.q <= _LARGEST_EXACT_ROOT
 
@@ -147,7 +162,8 @@ def _modest(exponent: sympy.Expr) -> sympy.Expr:
 
 def _check_domain(name: str, value: float) -> None:
     try:
-        getattr(math, name)(value)
+        if getattr(math, name)(value) == 0 and name == "exp":
+            raise Undefined(_OUT_OF_RANGE)
     except ValueError:
         raise Undefined(f"{name}({value:g}) has no finite, real value") from None
     except OverflowError:

@@ -28,7 +28,7 @@ def assemble(text: str, statements: Statements, names: Names) -> Model:
     functions = _functions(builder)
     written_priors = _priors(statements, builder)
     varying = blocks(statements, builder)
-    bounds = constraints(statements, builder, written_priors)
+    bounds = constraints(statements, builder, written_priors, observations)
     adhesion = _fixed_adhesions(statements, builder)
     kind, reason, rhs = classify(states, names.functions, rhs)
     A, b = coefficients(states, rhs)

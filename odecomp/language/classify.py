@@ -1,7 +1,7 @@
 """The verdict on a model's equations, and their A and b."""
 
 from collections.abc import Sequence
-from itertools import product
+from itertools import product, starmap
 from math import prod
 
 import sympy
@@ -10,7 +10,7 @@ from odecomp.language.derivatives import jacobian_entries
 from odecomp.language.model import Kind, Reason
 
 # Products are multiplied out only to see whether they cancel, and only while that is cheap.
-_MOST_TERMS = 300
+_MOST_TERMS = 1000
 
 Expressions = tuple[sympy.Expr, ...]
 
@@ -76,15 +76,20 @@ def _degree(expression: sympy.Expr, unknowns: set[sympy.Symbol]) -> int:
 
 
 def _multiplied_out(expression: sympy.Expr) -> sympy.Expr:
-    if expression.is_Add:
-        return sympy.Add(*map(_multiplied_out, expression.args))
-    if expression.is_Mul:
-        factors = [_multiplied_out(factor) for factor in expression.args]
-    elif expression.is_Pow and expression.exp.is_Integer and 1 < expression.exp < 9:
-        factors = [_multiplied_out(expression.base)] * int(expression.exp)
-    else:
-        return expression
-    sums = [sympy.Add.make_args(factor) for factor in factors]
-    if prod(map(len, sums)) > _MOST_TERMS:
-        return expression
-    return sympy.Add(*(sympy.Mul(*choice) for choice in product(*sums)))
+    budget = _MOST_TERMS
+
+    def expand(part: sympy.Expr) -> sympy.Expr:
+        nonlocal budget
+        if part.is_Add and budget > 0:
+            return sympy.Add(*map(expand, part.args))
+        if part.is_Mul and budget > 0:
+            factors = [expand(factor) for factor in part.args]
+        elif part.is_Pow and part.exp.is_Integer and 1 < part.exp < 9:
+            factors = [expand(part.base)] * int(part.exp)
+        else:
+            return part
+        sums = [sympy.Add.make_args(factor) for factor in factors]
+        budget -= prod(map(len, sums))
+        return sympy.Add(*starmap(sympy.Mul, product(*sums))) if budget >= 0 else part
+
+    return expand(expression)

@@ -1,6 +1,6 @@
 """Constraints as expressions that must be positive, checked against each other and the priors."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 
 import sympy
@@ -8,8 +8,8 @@ import sympy
 from odecomp.errors import ModelError
 from odecomp.language.expressions import Builder
 from odecomp.language.feasibility import Condition, contradiction
-from odecomp.language.model import Prior
-from odecomp.language.names import references
+from odecomp.language.model import Observation, Prior
+from odecomp.language.names import Names, references
 from odecomp.language.priors import support
 from odecomp.language.slips import require_parameter
 from odecomp.language.statements import Statements
@@ -19,10 +19,17 @@ _RANGE_OF_SCALE = {"log": (0.0, float("inf")), "logit": (0.0, 1.0)}
 
 
 def constraints(
-    statements: Statements, builder: Builder, priors: Mapping[str, Prior]
+    statements: Statements,
+    builder: Builder,
+    priors: Mapping[str, Prior],
+    observations: Iterable[Observation],
 ) -> tuple[sympy.Expr, ...]:
     written = [link for chain in statements.constraints for link in _links(chain, builder)]
-    conditions = [*_implied(statements, builder, priors), *written]
+    conditions = [
+        *_noise(builder.names, observations),
+        *_implied(statements, builder, priors),
+        *written,
+    ]
     if clash := contradiction(conditions):
         *others, last = clash
         message = f"{last.description} can never hold"
@@ -54,6 +61,13 @@ def _brief(left: sympy.Expr, operator: str, right: sympy.Expr) -> str:
         return f"{float(value):g}" if value.is_number else value.name if value.is_Symbol else "…"
 
     return f"{side(left)} {operator} {side(right)}"
+
+
+def _noise(names: Names, observations: Iterable[Observation]) -> Iterator[Condition]:
+    """A parameter that is a noise scale all by itself is positive."""
+    scales = {o.scale.name for o in observations if o.scale.is_Symbol} & set(names.parameters)
+    for name in sorted(scales | (names.implied_noise & names.places.keys()) - {*names.parameters}):
+        yield Condition(sympy.Symbol(name), f"the use of {name} as noise", names.places[name])
 
 
 def _implied(

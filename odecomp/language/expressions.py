@@ -21,6 +21,8 @@ _COMPARE = {
     "==": Equal,
     "!=": lambda left, right: 1 - Equal(left, right),
 }
+# In operations. Beyond it, a constant such as log(2)/3 is worked out at once.
+_LARGEST_EXACT_CONSTANT = 12
 _TEXT_USE = 'Compare an input with it, in brackets: (sex == "male").'
 
 
@@ -33,7 +35,7 @@ class Builder:
         #: The inputs that stand for text comparisons, by symbol name.
         self.levels: dict[str, Input] = {}
         self._measures: dict[sympy.Basic, tuple[int, int]] = {}
-        self._total_size = 0
+        self._total_size = self._work = 0
         if substitute:
             for name, statement in names.definitions.items():
                 self.definitions[name] = self.expression(statement.value)
@@ -79,7 +81,10 @@ class Builder:
         except arithmetic.Undefined as error:
             raise ModelError(str(error), node.place) from None
         size, depth = self._measure(value)
-        _check_size(size, node)
+        self._work += len(value.args)
+        _check_size(max(size, self._work), node)
+        if size > _LARGEST_EXACT_CONSTANT and value.is_number:
+            return arithmetic.from_float(float(value))
         if depth > MAX_NESTING:
             message = f"with definitions written out, this is over {MAX_NESTING} levels deep"
             raise ModelError(message, node.place, "That is the limit. Write it more simply.")

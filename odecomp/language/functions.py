@@ -68,3 +68,16 @@ class Absolute(sympy.Function):
 
     def fdiff(self, argindex: int = 1) -> sympy.Expr:
         return Greater(self.args[0], 0) - Greater(0, self.args[0])
+
+
+class tanh(sympy.Function):
+    """sympy's own multiplies its argument out to ask if it is real, which can take for ever."""
+
+    nargs = 1
+
+    @classmethod
+    def eval(cls, value: sympy.Expr) -> sympy.Expr | None:
+        return sympy.S.Zero if value == 0 else None
+
+    def fdiff(self, argindex: int = 1) -> sympy.Expr:
+        return 1 - self**2

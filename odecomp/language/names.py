@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 
@@ -35,7 +35,7 @@ class Names:
 
     def role(self, name: str) -> str:
         """What `name` is, for a message. Empty for a parameter or an unused name."""
-        groups = {
+        groups: dict[str, Container[str]] = {
             "a state": self.equations,
             "a definition": self.definitions,
             "an input": self.inputs,
@@ -76,8 +76,8 @@ def by_name(statements: Iterable[Statement], what: str) -> dict[str, Statement]:
 
 def resolve(statements: Statements) -> Names:
     uses = list(references(statements.expressions()))
-    places = _first_places([*uses, *statements.targets()])
-    equations, definitions = _equations_and_definitions(statements, uses, places)
+    mentions = [*uses, *statements.targets()]
+    equations, definitions = _equations_and_definitions(statements, uses, mentions)
     inputs = _inputs(statements, equations, definitions)
     known = {*equations, *definitions, *inputs, *BUILT_IN}
     called = {use.text for use in uses if use.kind == "call" and use.is_of_time} - known
@@ -89,10 +89,7 @@ def resolve(statements: Statements) -> Names:
     idle = {*statements.constraints}
     idle.update(a for s in (*priors, *statements.labelled_priors) for a in s.value.children)
     used = {use.text for use in references(e for e in statements.expressions() if e not in idle)}
-    for state, equation in equations.items():
-        places[state] = min(
-            places.get(state, equation.target.place), equation.target.place, key=_at
-        )
+    places = _first_places([*mentions, *(equation.target for equation in equations.values())])
     return Names(
         equations,
         definitions,
@@ -123,20 +120,21 @@ def _first_places(nodes: list[Node]) -> dict[str, Place]:
 
 
 def _equations_and_definitions(
-    statements: Statements, uses: list[Node], places: dict[str, Place]
+    statements: Statements, uses: list[Node], mentions: list[Node]
 ) -> tuple[dict[str, Statement], dict[str, Statement]]:
     """Settles, for each `dX = …`, whether it is an equation."""
     equations, definitions, doubtful = list(statements.equations), [], []
     used, other_roles = {use.text for use in uses}, _names_with_a_role(statements)
+    occurring = {mention.text for mention in mentions}
     for statement in statements.assignments:
         state = state_after_d(statement.name)
         if state is None or state in BUILT_IN:
             definitions.append(statement)
         elif statement.name in used:
-            if state in places and state not in other_roles:
+            if state in occurring and state not in other_roles:
                 raise _ambiguous(statement, state)
             definitions.append(statement)
-        elif state in places or len(state) == 1 or state[0].isupper():
+        elif state in occurring or len(state) == 1 or state[0].isupper():
             equations.append(_as_equation(statement))
         else:
             doubtful.append(statement)

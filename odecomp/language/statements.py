@@ -79,6 +79,7 @@ def sort_statements(nodes: list[Node]) -> Statements:
                 [_declared(n, "plain", ("log", "logit")) for n in node.children]
             )
         elif node.kind == "constraint":
+            _check_not_arrow(node)
             found.constraints.append(node)
         else:
             raise _loose(node.children[0])
@@ -183,6 +184,15 @@ def _declared(node: Node, default: str, wrappers: tuple[str, str]) -> tuple[Node
         return node, default
     cure = f"Write a name, {wrappers[0]}(name) or {wrappers[1]}(name)."
     raise ModelError("a name should stand here", node.place, cure)
+
+
+def _check_not_arrow(chain: Node) -> None:
+    """R's `k <- 2` would read as the constraint k < -2."""
+    left, right = chain.children[:2]
+    is_arrow = right.place.source_line[: right.place.column].endswith("<-")
+    if is_arrow and chain.operators == ("<",):
+        cure = "To assign, write =. For a negative bound, put a space after <."
+        raise ModelError("<- could be an assignment or a constraint", left.place, cure)
 
 
 def _loose(expression: Node) -> ModelError:

@@ -67,7 +67,7 @@ def parse(text: str) -> list[Node]:
         line = plain.count("\n", 0, position) + 1
         column = position - plain.rfind("\n", 0, position)
         raise ModelError(message, converter.place(line, column), suggestion) from None
-    return [converter.node(statement, 0) for statement in tree.children]
+    return [converter.node(child, 0) for child in tree.children if isinstance(child, Tree)]
 
 
 @cache

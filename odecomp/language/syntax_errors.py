@@ -19,6 +19,7 @@ _HINTS = {
     ":": "Define a name with =, and give a distribution with ~.",
     '"': "Close the quotes on the same line.",
     "'": "A prime follows a state's name, as in x' = -k*x.",
+    ".": "Write *, / and ^ without a dot.",
     "√": "Write sqrt(…).",
     "∂": "Write dX/dt, with a plain d.",
     ",": "Write decimals with a point, as in 0.5, and separate statements with ; or a new line.",
@@ -94,8 +95,12 @@ def _out_of_place(token: Token, before: str, expected: set[str]) -> tuple[str, s
 def _missing_operator(token: Token, statement: str) -> str:
     if token in ("and", "or"):
         return _LOGIC
+    if {token, statement} & {"if", "else", "then"}:
+        return "A comparison in brackets is worth 1 or 0, as in (t < 5)*a + (t >= 5)*b."
     if statement.replace(" ", "") == "d/dt":
         return f"Write d/dt({token})."
+    if statement in ("d²", "d^2"):
+        return f"Write two first-order equations: {token}' = v; v' = …"
     if statement.startswith(("input ", "vary ")):
         return "Separate the names with commas."
     if statement.isidentifier():
