@@ -2,30 +2,32 @@
 
 import numpy as np
 
-from odecomp.arrays import Floats
+from odecomp.arrays import Floats, Ints
 from odecomp.data.dosing import Dosing
 from odecomp.data.layout import Layout, censoring_name, own_names
 from odecomp.data.measurements import Measurements, Series
-from odecomp.data.table import Table
+from odecomp.data.table import Labels, Table
 from odecomp.language.model import Model
+
+Column = np.ndarray | Labels
 
 
 def cleaned_columns(
     model: Model,
     table: Table,
     layout: Layout,
-    roles: dict[str, np.ndarray],
+    basics: dict[str, Column],
     dosing: Dosing | None,
     measured: Measurements,
     inputs: list[Floats],
-) -> dict[str, np.ndarray]:
-    """`roles` holds the time and the id."""
-    roles = roles | _dosing_columns(model, layout, dosing)
+) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """The columns, and the levels of those that hold codes. `basics` are the id and the time."""
+    roles = basics | _dosing_columns(model, layout, dosing)
     if measured.skipped is not None:
         roles["mdv"] = measured.skipped.astype(np.int64)
-    named: dict[str, np.ndarray] = {}
+    named: dict[str, Column] = {}
     if measured.names is not None:
-        roles |= _stacked_columns(measured)
+        roles |= _stacked_columns(measured.names, list(measured.series.values()))
     else:
         for name, series in measured.series.items():
             if series.column is not None:
@@ -34,37 +36,39 @@ def cleaned_columns(
                 named[censoring_name(name)] = _flags(series)
     texts = {source.column for source in model.inputs.values() if source.level is not None}
     for source, values in zip(model.inputs.values(), inputs, strict=True):
-        if source.column in texts:
-            labels = table.labels(layout.inputs[source.column])
-            values = labels.lookup(labels.levels, "")
-        named[source.column] = values
+        name = source.column
+        named[name] = table.labels(layout.inputs[name]) if name in texts else values
     taken = {*own_names(model), *model.parameters, *model.functions}
-    return {_spelling(role, taken): values for role, values in roles.items()} | named
+    columns = {_spelling(role, taken): values for role, values in roles.items()} | named
+    coded = {name: column for name, column in columns.items() if isinstance(column, Labels)}
+    return (
+        {name: c.codes if isinstance(c, Labels) else c for name, c in columns.items()},
+        {name: np.array([*labels.levels, ""], object) for name, labels in coded.items()},
+    )
 
 
 def _spelling(role: str, taken: set[str]) -> str:
     return next((name for name in (role, role.upper(), role.title()) if name not in taken), role)
 
 
-def _dosing_columns(model: Model, layout: Layout, dosing: Dosing | None) -> dict[str, np.ndarray]:
+def _dosing_columns(model: Model, layout: Layout, dosing: Dosing | None) -> dict[str, Column]:
     if dosing is None:
         return {}
     columns = {role: values for role, values in vars(dosing).items() if role in layout.roles}
     if "cmt" in layout.roles:
-        columns["cmt"] = np.array([*model.states, ""], object)[
-            np.where(dosing.doses, dosing.state, -1)
-        ]
+        columns["cmt"] = Labels(np.where(dosing.doses, dosing.state, -1), list(model.states))
     return columns
 
 
-def _stacked_columns(measured: Measurements) -> dict[str, np.ndarray]:
-    assert measured.names is not None
-    series = measured.series.values()
-    names = np.where(np.isin(measured.names, list(measured.series)), measured.names, "")
-    value = np.fmax.reduce([np.full(len(names), np.nan), *(one.value for one in series)])
+def _stacked_columns(names: Labels, series: list[Series]) -> dict[str, Column]:
+    value = np.full(len(names.codes), np.nan)
+    for one in series:
+        np.fmax(value, one.value, out=value)
     flags = [_flags(one) for one in series if one.censored is not None]
-    return {"dvid": names, "dv": value} | ({"cens": np.sum(flags, axis=0)} if flags else {})
+    columns: dict[str, Column] = {"dvid": names, "dv": value}
+    return columns | ({"cens": np.sum(flags, axis=0)} if flags else {})
 
 
-def _flags(series: Series) -> np.ndarray:
+def _flags(series: Series) -> Ints:
+    assert series.censored is not None
     return np.where(np.isnan(series.value), 0, series.censored)

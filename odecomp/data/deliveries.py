@@ -1,7 +1,6 @@
 """What each dose does, given its lag, bioavailability, rate and duration."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,28 +10,11 @@ from odecomp.data.dosing import MODELLED, cancellations
 from odecomp.data.instructions import BOLUS, CYCLE, INFUSE, REPEAT
 from odecomp.data.records import EARLY, Dataset, take
 from odecomp.data.sorting import snap, spread
+from odecomp.data.steps import Steps
 from odecomp.language.model import Modifier
 
 #: How many earlier doses of a steady state may still be waiting or running at its record.
 MAX_OVERLAP = 1000
-
-
-@dataclass(frozen=True)
-class Steps:
-    """Events of one kind. Arrays after `target` are (event, column), or broadcast to that."""
-
-    kind: Any
-    occasion: Ints
-    target: Any
-    time: Floats
-    order: Any
-    value: Any = 0.0
-    #: Whether the event happens at all.
-    active: Any = True
-    #: The time by which it is sorted, if not its own.
-    moment: Floats | None = None
-    #: The dose whose bioavailability scales `value`.
-    dose: Any = -1
 
 
 class Deliveries:

@@ -42,6 +42,8 @@ class Dosing:
 
 def codes(table: Table, column: str | None, allowed: tuple[int, ...], meaning: str) -> Ints:
     """A column of whole-number codes, in which an empty cell is 0."""
+    if column is None:
+        return np.zeros(len(table), np.int64)
     values = _zero_filled(table, column)
     known = np.logical_or.reduce([values == code for code in allowed])
     table.refuse(~known, column, f"the code {{cell}} is not supported. {meaning}")
@@ -89,8 +91,9 @@ def read_dosing(model: Model, table: Table, layout: Layout) -> Dosing | None:
     )
     dosing = Dosing(np.where(evid == 101, 1, evid), amt, state, rate, ii, addl.astype(np.int64), ss)
     if doses.any():
-        _check_amounts(model, table.keeping(doses), layout, take(dosing, doses))
-        _check_repeats(table.keeping(doses), layout, take(dosing, doses))
+        table, records = table.keeping(doses), take(dosing, doses)
+        _check_amounts(model, table, layout, records)
+        _check_repeats(table, layout, records)
     return dosing
 
 

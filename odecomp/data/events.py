@@ -5,19 +5,18 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import sympy
 
-from odecomp.arrays import Bools, Floats, Ints
-from odecomp.compiler.printer import evaluate
-from odecomp.data.deliveries import MAX_OVERLAP, Deliveries, Steps
-from odecomp.data.inputs import driving_inputs
+from odecomp.arrays import Floats, Ints
+from odecomp.data.deliveries import MAX_OVERLAP, Deliveries
+from odecomp.data.formulas import Formulas, names_in
 from odecomp.data.instructions import BREAK, END, INPUT, START, Events
-from odecomp.data.records import EARLY, LATE, Dataset
+from odecomp.data.records import EARLY, LATE, Dataset, take
 from odecomp.data.rest import initial_values
 from odecomp.data.sorting import ends, snap, spread, starts
+from odecomp.data.steps import Steps, assemble, columns_of
 from odecomp.data.switches import switches
 from odecomp.errors import DataError
-from odecomp.language.model import TIME, Model, Modifier
+from odecomp.language.model import Model, Modifier
 
 __all__ = ["IMPOSSIBLE_DOSE", "Timeline", "initial_values"]
 
@@ -27,39 +26,13 @@ IMPOSSIBLE_DOSE = (
 )
 
 
-class _Formulas:
-    """Expressions in parameters, inputs and `t`, to be evaluated at fixed moments."""
-
-    def __init__(
-        self,
-        model: Model,
-        expressions: tuple[sympy.Expr, ...],
-        subject: Ints,
-        time: Floats,
-        inputs: Floats,
-    ) -> None:
-        names = {symbol.name for expression in expressions for symbol in expression.free_symbols}
-        self.expressions, self.subject = expressions, subject
-        self.parameters = [name for name in model.parameters if name in names]
-        self.known = {name: inputs[:, i, None] for i, name in enumerate(model.inputs)}
-        self.known[TIME.name] = time[:, None]
-
-    def __call__(self, values: Mapping[str, Any]) -> tuple[Floats, ...]:
-        """Each expression, broadcastable to (moment, batch)."""
-        named = dict(self.known)
-        for name in self.parameters:
-            value = np.asarray(values[name])
-            named[name] = value[self.subject] if value.ndim == 2 and len(value) > 1 else value
-        return evaluate(self.expressions, named)
-
-
 @dataclass(frozen=True, eq=False)
 class _Rule:
     """One modifier of one state, and the doses to which it applies."""
 
     modifier: Modifier
     doses: Ints
-    formula: _Formulas
+    formula: Formulas
 
 
 class Timeline:
@@ -79,10 +52,7 @@ class Timeline:
         self._pieces = _driving_pieces(model, dataset)
         self._fixed = _frame(dataset, self._pieces, np.unique(np.array(list(breaks), float)))
 
-        pieces = dataset.pieces
-        at = dataset.occasions.subject[pieces.occasion], pieces.time, pieces.value
-        at_pieces = [part[self._pieces] for part in at]
-        gaps = [_Formulas(model, switch, *at_pieces) for switch in switches(model)]
+        gaps = _gaps(model, dataset, self._pieces)
         self._gaps = [gap for gap in gaps if gap.parameters]
         self._fixed += [self._flips(gap, {}) for gap in gaps if not gap.parameters]
 
@@ -94,18 +64,22 @@ class Timeline:
             self._modifiers = self._deliveries.defaults()
             self._modifiers = self._modified([r for r in rules if r not in self._rules], {})
         if not self.moves:
-            self._events, self._dose = self._assemble(self._fixed + self._dose_steps(None))
+            self._events, self._dose = assemble(
+                self._fixed + self._dose_steps(None), dataset.occasions.end
+            )
 
     def events(self, values: Mapping[str, Any]) -> Events:
         """The events at parameter values that broadcast to (subject, batch)."""
         if self.moves:
             flips = [self._flips(gap, values) for gap in self._gaps]
-            return self._assemble(self._fixed + flips + self._dose_steps(values))[0]
+            return assemble(
+                self._fixed + flips + self._dose_steps(values), self._dataset.occasions.end
+            )[0]
         if not self._rules:
             return self._events
         # Only bioavailabilities are left, and each scales the values of its doses.
         shares = [rule.formula(values)[0] for rule in self._rules]
-        factor = np.ones((len(self._modifiers["lag"]) + 1, max(map(_width, shares))))
+        factor = np.ones((len(self._modifiers["lag"]) + 1, max(map(columns_of, shares))))
         for rule, share in zip(self._rules, shares, strict=True):
             factor[rule.doses] = np.where((share >= 0) & (share < np.inf), share, np.nan)
         return replace(self._events, value=self._events.value * factor[self._dose])
@@ -120,7 +94,7 @@ class Timeline:
                 into = doses.state == model.states.index(state)
                 at = np.flatnonzero(into & self._deliveries.affected(modifier))
                 if len(at):
-                    formula = _Formulas(
+                    formula = Formulas(
                         model, (expression,), subject[at], doses.time[at], doses.inputs[at]
                     )
                     rules.append(_Rule(modifier, at, formula))
@@ -136,7 +110,7 @@ class Timeline:
         modifiers = dict(self._modifiers)
         for rule in rules:
             (result,), before = rule.formula(values), modifiers[rule.modifier]
-            after = np.empty((len(before), max(_width(result), before.shape[1])))
+            after = np.empty((len(before), max(columns_of(result), before.shape[1])))
             after[:] = before
             after[rule.doses] = result
             modifiers[rule.modifier] = after
@@ -154,7 +128,7 @@ class Timeline:
             raise DataError(f"the dose cannot be given: {IMPOSSIBLE_DOSE}", self._dataset.file, row)
         return steps
 
-    def _flips(self, gap: _Formulas, values: Mapping[str, Any]) -> Steps:
+    def _flips(self, gap: Formulas, values: Mapping[str, Any]) -> Steps:
         """A BREAK wherever the gap, which is a line on each piece of the inputs, crosses 0."""
         pieces, chosen = self._dataset.pieces, self._pieces
         occasion, begin = pieces.occasion[chosen], pieces.time[chosen, None]
@@ -169,75 +143,28 @@ class Timeline:
             time = snap(begin - np.divide(level, slope), self._grid)
         return Steps(BREAK, occasion, 0, time, LATE, active=(time > begin) & (time < end[:, None]))
 
-    def _assemble(self, steps: list[Steps]) -> tuple[Events, Ints]:
-        """Sort the steps into events. Also gives the dose behind each event of the first column."""
-        count = sum(len(step.occasion) for step in steps)
-        width = max(max(_width(step.time), _width(step.active)) for step in steps)
-        occasion, kind, target, dose = np.empty((4, count), np.int64)
-        time, moment = np.empty((2, count, width))
-        order, active = np.empty((count, width), np.int64), np.empty((count, width), bool)
-        value = np.empty((count, max(width, *(_width(step.value) for step in steps))))
-        stop = 0
-        for step in steps:
-            part = slice(stop, stop := stop + len(step.occasion))
-            occasion[part], kind[part], target[part] = step.occasion, step.kind, step.target
-            time[part], order[part], value[part] = step.time, step.order, step.value
-            moment[part] = step.time if step.moment is None else step.moment
-            active[part], dose[part] = step.active, step.dose
-
-        # An event that does not happen in some column waits there as a BREAK before END.
-        end = self._dataset.occasions.end[occasion, None]
-        active &= moment <= end
-        idle: Bools = ~active
-        if padded := bool(idle.any()):
-            time, moment = np.where(idle, end, time), np.where(idle, end, moment)
-            order, value = np.where(idle, LATE, order), np.where(idle, 0.0, value)
-        kept = np.flatnonzero(active.any(axis=1))
-        index = kept[_sort(occasion[kept], moment[kept], order[kept])]
-        kinds, targets = kind[index], target[index]
-        cell = index * width + np.arange(width)
-        if padded:
-            waits = idle.take(cell)
-            kinds[waits], targets[waits] = BREAK, 0
-        first = np.searchsorted(
-            occasion[index[:, 0]], np.arange(len(self._dataset.occasions.end) + 1)
-        )
-        values = value.take(cell) if value.shape[1] == width else value[index[:, 0]]
-        events = Events(first, kinds, time.take(cell), order.take(cell), targets, values)
-        return events, dose[index[:, 0]]
-
-
-def _sort(occasion: Ints, moment: Floats, order: Ints) -> Ints:
-    """Each column's stable order by (occasion, moment, order)."""
-    index = np.lexsort((order[:, 0], moment[:, 0], occasion))
-    result = np.repeat(index[:, None], moment.shape[1], axis=1)
-    if moment.shape[1] == 1:
-        return result
-    # Nearby parameter sets mostly agree on the order, so sort only the occasions that do not.
-    occasion, moment, order = occasion[index], moment[index], order[index]
-    swapped = (order[1:] < order[:-1]) | (
-        (order[1:] == order[:-1]) & (index[1:] < index[:-1])[:, None]
-    )
-    wrong = (moment[1:] < moment[:-1]) | ((moment[1:] == moment[:-1]) & swapped)
-    disputed = np.zeros(occasion[-1] + 1, bool)
-    disputed[occasion[1:][wrong.any(axis=1) & (occasion[1:] == occasion[:-1])]] = True
-    rows = np.flatnonzero(disputed[occasion])
-    if len(rows):
-        keys = np.broadcast_arrays(result[rows], order[rows], moment[rows], occasion[rows, None])
-        result[rows] = index[rows][np.lexsort(keys, axis=0)]
-    return result
-
-
-def _width(array: Any) -> int:
-    return np.shape(array)[-1] if np.ndim(array) else 1
-
 
 def _driving_pieces(model: Model, dataset: Dataset) -> Ints:
     """The pieces at which an input of the right-hand sides changes. The others need no knot."""
-    pieces, driving = dataset.pieces, driving_inputs(model)
+    pieces, used = dataset.pieces, names_in(model.rhs)
+    driving = np.array([name in used for name in model.inputs], bool)
     if driving.all():
         return np.arange(len(pieces.time))
     return np.flatnonzero(pieces.changes(driving))
+
+
+def _gaps(model: Model, dataset: Dataset, chosen: Ints) -> list[Formulas]:
+    """The switches that time can flip, itself or through an input, at the chosen pieces."""
+    if not switches(model):
+        return []
+    pieces = take(dataset.pieces, chosen)
+    subject = dataset.occasions.subject[pieces.occasion]
+    drifts = np.append(True, pieces.slope.any(axis=0))
+    return [
+        Formulas(model, switch, subject, pieces.time, pieces.value)
+        for switch in switches(model)
+        if any(drifting and slope != 0 for drifting, slope in zip(drifts, switch[1:], strict=True))
+    ]
 
 
 def _frame(dataset: Dataset, chosen: Ints, breaks: Floats) -> list[Steps]:

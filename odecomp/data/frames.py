@@ -21,8 +21,8 @@ def is_table(data: Any) -> bool:
 
 
 def _is_frame(data: Any) -> bool:
-    return (
-        isinstance(data, pd.DataFrame) or (hasattr(data, "collect_schema") and hasattr(data, "lazy"))
+    return isinstance(data, pd.DataFrame) or (
+        hasattr(data, "collect_schema") and hasattr(data, "lazy")
     )
 
 
@@ -33,7 +33,7 @@ def open_table(data: Any, vocabulary: Vocabulary) -> Table:
             f"not {type(data).__name__}"
         )
     if isinstance(data, str | os.PathLike):
-        return read_file(Path(data), vocabulary)
+        return read_file(Path(os.path.expanduser(data)), vocabulary)
     if isinstance(data, pd.DataFrame):
         return _from_pandas(data)
     if isinstance(data, Mapping):
@@ -83,7 +83,7 @@ def _from_mapping(data: Mapping[Any, Any]) -> Table:
 
 def _array(column: Any) -> np.ndarray:
     if isinstance(column, np.ma.MaskedArray):
-        return np.where(np.ma.getmaskarray(column), None, column.data)
+        return np.array(column.tolist(), object)
     array = column.to_numpy() if isinstance(column, pd.Series) else np.asarray(column)
     # NumPy would turn the NaN in a list of text into "nan".
     return np.asarray(column, object) if array.dtype.kind in "UT" else array

@@ -3,13 +3,15 @@
 import csv
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain, pairwise
+from typing import NamedTuple
 
 from odecomp.data.table import NUMBER, loose
 
 #: A header must stand within this many lines of the top.
 HEAD_LINES = 200
 WHITESPACE = r"\s+"
-_SEPARATORS = (",", "\t", ";", "|", WHITESPACE)
+_MARKS = ",\t;|"
 
 
 @dataclass(frozen=True)
@@ -27,13 +29,22 @@ class Vocabulary:
         return next((keys.index(name) for name in self.time if name in keys), None)
 
 
-@dataclass(frozen=True)
-class Header:
+class Score(NamedTuple):
+    """How much a row looks like the header. Scores compare field by field."""
+
+    names_time: bool = False
+    #: It has two known names, and a number stands under the time.
+    certain: bool = False
+    known_names: int = 0
+    time_below: bool = False
+    names: int = 0
+
+
+class Header(NamedTuple):
+    score: Score
     #: Counts from 0.
     line: int
     names: list[str]
-    #: (names the time, has a time below it, known names, other names): higher is likelier.
-    score: tuple[int, ...]
 
 
 def clean_name(name: object) -> str:
@@ -51,40 +62,37 @@ def split(line: str, separator: str) -> list[str]:
 
 
 def best_separator(lines: Sequence[str], vocabulary: Vocabulary) -> tuple[str, Header]:
-    text = "".join(lines)
-    usable = [s for s in _SEPARATORS if s in text or s in (",", WHITESPACE)]
-    headers = {s: best_header((split(line, s) for line in lines), vocabulary) for s in usable}
-    # Between equals, a real separator beats the spaces inside "Time (h)".
-    separator = max(
-        headers, key=lambda s: (headers[s].score[:3], s != WHITESPACE and headers[s].score[3])
-    )
-    header = headers[separator]
-    if separator == WHITESPACE and lines[header.line].split()[:1] == ["#"]:
-        header = Header(header.line, header.names[1:], header.score)
-    return separator, header
+    text, found = "".join(lines), []
+    for mark in [mark for mark in _MARKS if mark in text] or ",":
+        found.append((mark, best_header((split(line, mark) for line in lines), vocabulary)))
+        if found[-1][1].score.certain:
+            return found[-1]
+    separator, marked = max(found, key=lambda option: option[1].score)
+    spaced = best_header((split(line, WHITESPACE) for line in lines), vocabulary)
+    line = lines[spaced.line]
+    if line.split()[:1] == ["#"]:
+        spaced = spaced._replace(names=spaced.names[1:])
+    # The spaces in "Time (h),Conc (mg/L)" separate nothing.
+    below = next((row for row in lines[spaced.line + 1 :] if row.strip()), "")
+    aligned = len(split(below, WHITESPACE)) == len(spaced.names)
+    if spaced.score <= marked.score or set(line) & set(_MARKS) - ({"\t"} if aligned else set()):
+        return separator, marked
+    return WHITESPACE, spaced
 
 
 def best_header(rows: Iterable[list[str]], vocabulary: Vocabulary) -> Header:
-    """The likeliest header. The search ends at one that has a time and a number under it."""
-    best = Header(0, [], (0, 0, 0, 0))
-    above: Header | None = None
-    for line, cells in enumerate(rows):
-        if not any(cells):
-            continue
-        if above is not None and _holds_time(cells, above, vocabulary):
-            found = Header(above.line, above.names, (1, 1, *above.score[2:]))
-            return max(found, best, key=lambda header: header.score[2])
+    """The first of the rows that look most like a header."""
+    best = Header(Score(), 0, [])
+    filled = ((line, cells) for line, cells in enumerate(rows) if any(cells))
+    for (line, cells), (_, below) in pairwise(chain(filled, [(0, [])])):
         names = [clean_name(cell) for cell in cells]
         known = sum(loose(name) in vocabulary.known for name in names)
-        timed = vocabulary.time_position(names) is not None
+        at = vocabulary.time_position(names)
+        timed = at is not None and any(map(NUMBER.fullmatch, below[at : at + 1]))
         words = sum(bool(name) and not NUMBER.fullmatch(name) for name in names)
-        header = Header(line, names, (timed, 0, known, words - 1))
-        above = header if timed else None
-        if not best.names or header.score > best.score:
-            best = header
+        score = Score(at is not None, timed and known > 1, known, timed, words)
+        if not best.names or score > best.score:
+            best = Header(score, line, names)
+        if score.certain:
+            break
     return best
-
-
-def _holds_time(cells: list[str], header: Header, vocabulary: Vocabulary) -> bool:
-    position = vocabulary.time_position(header.names) or 0
-    return any(NUMBER.fullmatch(cell) for cell in cells[position : position + 1])

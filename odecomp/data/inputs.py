@@ -1,10 +1,12 @@
 """Inputs: from scattered cells to a value for each row and a piecewise linear curve."""
 
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
 from odecomp.arrays import Bools, Floats, Ints
+from odecomp.data.formulas import names_in
 from odecomp.data.layout import Layout, absent
 from odecomp.data.ordering import Ordering
 from odecomp.data.records import EARLY, LATE, InputPieces, Occasions, take
@@ -59,12 +61,6 @@ def _indicator(table: Table, column: str, level: str, whole: bool) -> Floats:
     return labels.lookup([float(other == level) for other in labels.levels], np.nan)
 
 
-def driving_inputs(model: Model) -> Bools:
-    """Which inputs the right-hand sides use."""
-    used = {symbol.name for slope in model.rhs for symbol in slope.free_symbols}
-    return np.array([name in used for name in model.inputs], bool)
-
-
 def interpolate(
     model: Model,
     table: Table,
@@ -75,24 +71,30 @@ def interpolate(
     steady: Bools,
 ) -> tuple[Floats, InputPieces]:
     """The inputs at each sorted row, and their pieces. `steady` marks the rows with `SS`."""
-    count = len(occasions.start)
-    if not cells:
-        none = np.empty((count, 0))
-        pieces = InputPieces(np.arange(count), occasions.start, none, none, np.full(count, EARLY))
-        return np.empty((len(rows.time), 0)), pieces
+    columns = [layout.inputs.get(s.column, s.column) for s in model.inputs.values()]
+    cells = [values[rows.index] for values in cells]
+    first = np.flatnonzero(starts(rows.subject))
+    lowest = np.empty((len(first), len(cells)))
+    for i, values in enumerate(cells):
+        lowest[:, i] = np.fmin.reduceat(values, first)
+        if (lacking := np.isnan(lowest[:, i])).any():
+            message = "this input is missing on all of the rows. Give it on at least one"
+            table.fail(rows.index[first[lacking]], columns[i], message)
+    if all((np.fmax.reduceat(v, first) == lowest[:, i]).all() for i, v in enumerate(cells)):
+        value, every = lowest[occasions.subject], np.arange(len(occasions.start))
+        constant = InputPieces(
+            every, occasions.start, value, np.zeros_like(value), np.full_like(every, EARLY)
+        )
+        return lowest.take(rows.subject, axis=0), constant
     # Inputs run on through a reset, unless it sets the clock back.
     fresh = starts(rows.subject)
     fresh[1:] |= rows.time[1:] < rows.time[:-1]
-    run = np.cumsum(fresh)
-    starting = {s.name for value in model.initial.values() for s in _symbols(value)}
+    run = np.cumsum(fresh, dtype=np.int64)
+    starts_at = [getattr(value, "arguments", (value,)) for value in model.initial.values()]
+    decisive = names_in([*model.rhs, *chain(*starts_at)])
     curves = []
-    for (name, source), values, drives in zip(
-        model.inputs.items(), cells, driving_inputs(model), strict=True
-    ):
-        values = values[rows.index]
-        column = layout.inputs.get(source.column, source.column)
-        _check_present(table, column, values, rows)
-        if drives or name in starting:
+    for (name, source), values, column in zip(model.inputs.items(), cells, columns, strict=True):
+        if name in decisive:
             _check_single(table, column, values, rows)
         curves.append(_curve(source, values, rows, run))
     own, onward, slope = (
@@ -100,18 +102,6 @@ def interpolate(
         for part in ("own", "onward", "slope")
     )
     return own, _pieces(_Curve(own, onward, slope), rows, occasions, steady)
-
-
-def _symbols(value: object) -> set:
-    return {s for part in getattr(value, "arguments", (value,)) for s in part.free_symbols}
-
-
-def _check_present(table: Table, column: str, values: Floats, rows: Ordering) -> None:
-    first = np.flatnonzero(starts(rows.subject))
-    lacking = first[np.logical_and.reduceat(np.isnan(values), first)]
-    if len(lacking):
-        message = f"the input {column!r} is missing on every row. Give it on at least one"
-        table.fail(rows.index[lacking], column, message)
 
 
 def _check_single(table: Table, column: str, values: Floats, rows: Ordering) -> None:

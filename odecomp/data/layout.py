@@ -54,7 +54,7 @@ def clean_columns(model: Model, columns: Columns | None) -> Columns:
             )
             raise DataError(
                 f"columns maps {given!r}, which is not one of {', '.join(dict.fromkeys(keys))}. "
-                f"{swapped or did_you_mean(str(given), keys)}".rstrip()
+                f"{did_you_mean(str(given), keys) or swapped}".rstrip()
             )
         else:
             cleaned[key] = clean_name(column)
@@ -142,7 +142,7 @@ def find_layout(model: Model, table: Table, columns: Columns) -> Layout:
     roles |= {role: match.role(role, sources) for role in ("mdv", "cens")}
     taken = [column for column in roles.values() if column]
     measured = {name: match.name(name, taken) for name in observed}
-    roles |= _stacked_roles(match, measured, bool(model.observations))
+    roles |= _stacked_roles(match, table, measured, bool(model.observations))
     if roles["dv"]:
         measured = {}
     inputs = {name: match.name(name, [time]) for name in sources}
@@ -167,28 +167,21 @@ def _dosing_roles(match: Matcher, observed: tuple[str, ...]) -> dict[str, str | 
 
 
 def _stacked_roles(
-    match: Matcher, measured: Mapping[str, str | None], written: bool
+    match: Matcher, table: Table, measured: Mapping[str, str | None], written: bool
 ) -> dict[str, str | None]:
     """The one column that holds all measurements, and the one that says which each row is."""
-    pairs = [
-        (match.role(label), match.role(value, measured))
-        for label, value in (("dvid", "dv"), ("name", "value"))
-    ]
-    labels = [label for label, _ in pairs if label]
-    values = [value for _, value in pairs if value]
-    value = next(
-        (value for label, value in pairs if label and value), values[0] if values else None
-    )
-    label = next((label for label, partner in pairs if label and partner == value), None)
-    own = [column for column in measured.values() if column and column != value]
-    if written and len(own) == len(measured):
-        return {"dv": None, "dvid": pairs[0][0]}
-    if own and not label:
-        return {"dv": None, "dvid": pairs[0][0]}
-    return {
-        "dv": value,
-        "dvid": label or (labels[0] if labels and "name" in match.columns else pairs[0][0]),
-    }
+    dvid, dv = match.role("dvid"), match.role("dv", measured)
+    name, value = match.role("name"), match.role("value", measured)
+    # DVID goes with either column of values. A lone `name` may well be a patient's.
+    values = value if name and value and not (dvid and dv) else dv or value
+    paired = name if values == value or "name" in match.columns else None
+    label = dvid or paired
+    own = [column for column in measured.values() if column and column != values]
+    if values:
+        own = [column for column in own if table.filled(column).any()]
+    if (written and len(own) == len(measured)) or (own and not (label and values)):
+        return {"dv": None, "dvid": dvid}
+    return {"dv": values, "dvid": label}
 
 
 def absent(table: Table, name: str, columns: Columns, meaning: str) -> DataError:

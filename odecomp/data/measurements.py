@@ -7,7 +7,7 @@ import numpy as np
 from odecomp.arrays import Bools, Floats, Ints
 from odecomp.data.dosing import Dosing, codes, position
 from odecomp.data.layout import Layout, Matcher, absent, censoring_name, input_columns, measurable
-from odecomp.data.table import Table
+from odecomp.data.table import Labels, Table
 from odecomp.errors import DataError, did_you_mean
 from odecomp.language.model import Model
 
@@ -31,8 +31,8 @@ class Measurements:
     series: dict[str, Series]
     #: The rows that MDV marks as missing, if there is such a column.
     skipped: Bools | None
-    #: In a long table, the name that each row is for, or "".
-    names: np.ndarray | None
+    #: In a long table, the observation that each row is for.
+    names: Labels | None
     #: Inputs that a long table gives as rows of their own.
     inputs: dict[str, Floats]
 
@@ -48,8 +48,9 @@ def read_measurements(
     def read(column: str | None, flags: Ints | None) -> Series:
         return _read_series(table, layout, column, expected, skipped, flags)
 
-    names, inputs = None, {}
-    if "dv" in roles or ("dvid" in roles and not layout.measured):
+    names: Labels | None = None
+    inputs: dict[str, Floats] = {}
+    if "dv" in roles or (design and "dvid" in roles and not layout.measured):
         series, names, inputs = _unstack(model, table, layout, read(roles.get("dv"), flags), design)
     else:
         series = {}
@@ -58,12 +59,15 @@ def read_measurements(
                 own = roles.get(censoring_name(name))
                 marks = codes(table, own, (0, 1, -1), _CENS) if own else flags
                 series[name] = read(layout.measured.get(name), marks)
-            elif model.observations:
+            elif model.observations or (layout.columns.get(name) and not design):
                 raise absent(table, name, layout.columns, "that observation")
     if flags is not None:
         _check_flags(table, roles["cens"], series, (flags != 0) & expected, skipped, design)
     if not model.observations:
         series = {name: one for name, one in series.items() if not np.isnan(one.value).all()}
+        if names is not None:
+            kept = [i if name in series else -1 for i, name in enumerate(names.levels)]
+            names = Labels(names.lookup(kept, -1), names.levels)
     if names is None and len(series) == 1:
         _check_one_kind(table, layout, *series.values())
     return Measurements(series, skipped, names, inputs)
@@ -97,7 +101,7 @@ def _read_series(
 
 def _unstack(
     model: Model, table: Table, layout: Layout, stack: Series, design: bool
-) -> tuple[dict[str, Series], np.ndarray | None, dict[str, Floats]]:
+) -> tuple[dict[str, Series], Labels | None, dict[str, Floats]]:
     """Split one column of values by the column that names them."""
     observed, column = measurable(model), layout.roles.get("dvid")
     given = ~np.isnan(stack.value)
@@ -134,7 +138,11 @@ def _unstack(
                     column,
                     "the input {cell} cannot be censored",
                 )
-    return series, np.array([*names, "", ""], object)[which], inputs
+    return (
+        series,
+        Labels(np.where(which < len(observed), np.maximum(which, -1), -1), [*observed]),
+        inputs,
+    )
 
 
 def _identify(
@@ -151,9 +159,9 @@ def _identify(
     ]
     which = labels.lookup(numbers, -1)
     unknown = matters & (which == -1)
-    if len(observed) == 1 and not (matters & (which == 0)).any():
-        if len(np.unique(labels.codes[unknown])) == 1:  # whatever it is called, it is the only one
-            return np.where(labels.codes == labels.codes[unknown][0], 0, which)
+    alone = len(observed) == 1 and not (matters & (which == 0)).any()
+    if alone and len(np.unique(labels.codes[unknown])) == 1:  # under any name, that is the one
+        return np.where(labels.codes == labels.codes[unknown][0], 0, which)
     unknown &= labels.codes >= 0
     if unknown.any() and not (design and not model.observations):
         level = labels.levels[labels.codes[unknown][0]]

@@ -9,11 +9,12 @@ from odecomp.arrays import Bools, Floats, Ints
 from odecomp.data.dosing import Dosing
 from odecomp.data.records import Occasions
 from odecomp.data.rest import rests_until_dosed
-from odecomp.data.sorting import ends, latest, pair, starts
+from odecomp.data.sorting import ends, latest, soonest, stable_order, starts
 from odecomp.data.table import Table
 from odecomp.language.model import Model
 
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
 _DIGITS = re.compile(r"[0-9]+")
 
 
@@ -44,18 +45,22 @@ def read_subjects(table: Table) -> tuple[np.ndarray | None, Ints]:
     texts = table.labels(column)
     table.refuse(texts.codes < 0, column, "the row has no id. Give the id on every row")
     if all(map(_PLAIN_INTEGER.fullmatch, texts.levels)):
-        labels = np.array(list(map(int, texts.levels)))
+        labels = np.fromiter(map(int, texts.levels), np.int64)
         order = np.argsort(labels)
     else:
-        _check_commented(table, column)
+        _check_labels(table, column)
         labels = np.array(texts.levels, object)
         keys = [(_DIGITS.sub(lambda m: m[0].zfill(20), text), text) for text in texts.levels]
         order = np.array(sorted(range(len(keys)), key=keys.__getitem__))  # S2 before S10
     return labels[order], np.argsort(order)[texts.codes]
 
 
-def _check_commented(table: Table, column: str) -> None:
+def _check_labels(table: Table, column: str) -> None:
+    """Refuse rows that only look like another subject's."""
     texts = table.labels(column)
+    last = texts.codes == texts.codes[-1]
+    if len(table) > 1 and last.sum() == 1 and texts.levels[texts.codes[-1]].lower() in _TOTALS:
+        table.refuse(last, column, "the row {cell} seems to sum up the others. Remove it")
     marked = [level.startswith("#") for level in texts.levels]
     if not all(marked):
         message = "the row may be commented out, or belong to a subject {cell}. Remove it or its #"
@@ -63,9 +68,9 @@ def _check_commented(table: Table, column: str) -> None:
 
 
 def order_rows(table: Table, subject: Ints, time: Floats, dosing: Dosing | None) -> Ordering:
-    index = _stable_order(subject, time)
+    index = stable_order(subject, time)
     if dosing is not None and dosing.resets.any():
-        index = _stable_order(_clock_runs(table, subject, time, dosing), time)
+        index = stable_order(_clock_runs(table, subject, time, dosing), time)
     subject, time = subject[index], time[index]
     opens = starts(subject) if dosing is None else starts(subject) | dosing.resets[index]
     occasion = np.cumsum(opens) - 1
@@ -73,17 +78,10 @@ def order_rows(table: Table, subject: Ints, time: Floats, dosing: Dosing | None)
     order = np.zeros(len(time), np.int64)
     if dosing is not None:
         marks = (dosing.doses | dosing.resets)[index]
-        before = np.cumsum(marks) - marks
+        before = np.cumsum(marks, dtype=np.int64) - marks
         order = 2 * (before - before[latest(new)]) + marks
         new |= starts(order)
     return Ordering(index, subject, occasion, time, order, np.cumsum(new) - 1)
-
-
-def _stable_order(group: Ints, time: Floats) -> Ints:
-    same = group[1:] == group[:-1]
-    if np.where(same, time[1:] >= time[:-1], group[1:] > group[:-1]).all():
-        return np.arange(len(time))
-    return np.argsort(pair(group, time), kind="stable")
 
 
 def _clock_runs(table: Table, subject: Ints, time: Floats, dosing: Dosing) -> Ints:
@@ -97,7 +95,9 @@ def _clock_runs(table: Table, subject: Ints, time: Floats, dosing: Dosing) -> In
     marks = resets | dosing.doses[index]
     new = starts(subject)
     first = np.flatnonzero(new)
-    backwards = ~new & ~resets & (np.diff(time, prepend=time[0]) < 0)
+    # A reset may set the clock back, but not with all of the subject's samples above it.
+    sampled = np.append(subject, -1)[soonest(~marks)] == subject
+    backwards = ~new & ~(resets & sampled) & (np.diff(time, prepend=time[0]) < 0)
     earliest = np.minimum.reduceat(np.where(marks, time, np.inf), first)[subject]
     opening = marks & (time == earliest)
     repeats = np.append(-1, latest(opening)[:-1]) >= first[subject]

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from odecomp import language
-from odecomp.arrays import Bools, Floats, Ints
+from odecomp.arrays import Floats, Ints
 from odecomp.data import slips
-from odecomp.data.cleaned import cleaned_columns
+from odecomp.data.cleaned import Column, cleaned_columns
 from odecomp.data.dosing import Dosing, read_dosing, write_out
 from odecomp.data.frames import is_table, open_table
 from odecomp.data.inputs import interpolate, read_inputs
@@ -77,7 +77,7 @@ def _read(
     rows = replace(records, order=records.order + (records.order & 1))
 
     missing = _count_missing(model, measured, subject, subjects)
-    roles = {"time": time} if ids is None else {"id": ids[subject], "time": time}
+    roles: dict[str, Column] = {"time": time} if ids is None else {"id": ids[subject], "time": time}
     cleaned = cleaned_columns(model, table, layout, roles, dosing, measured, cells)
     return model, Dataset(
         ids=None if ids is None else tuple(ids.tolist()),
@@ -89,7 +89,7 @@ def _read(
         missing=dict(
             zip((o.name for o in model.observations), missing.sum(0).tolist(), strict=True)
         ),
-        cells=Cells(cleaned, ordering.index, ordering.subject, ordering.rank, missing),
+        cells=Cells(*cleaned, ordering.index, ordering.subject, ordering.rank, missing),
         file=table.file,
         dosed=dosing is not None and ("amt" in layout.roles or bool(dosing.doses.any())),
     )
@@ -103,6 +103,8 @@ def _timed_rows(table: Table, layout: Layout) -> tuple[Table, Floats]:
     if blank.any():
         untimed = table.keeping(blank)
         labels = {layout.roles.get(role) for role in ("id", "dvid")}
+        if table.file is None and len(table.names) == 1:
+            untimed.fail(np.arange(len(untimed)), column, "the time is missing")
         for other in sorted(layout.used - labels):
             untimed.refuse(
                 untimed.filled(other), column, "the row has no time. Give it one, or remove the row"
@@ -142,30 +144,26 @@ def _observed(
     model: Model, measured: Measurements, rows: Rows, ordering: Ordering, design: bool
 ) -> Observed:
     """One entry for each measurement, sorted by moment, observation and value."""
-    shape = (len(rows.time), len(model.observations))
-    present: Bools = np.empty(shape, bool)
-    values, flags = np.full(shape, np.nan), np.zeros(shape, np.int8)
-    for i, observation in enumerate(model.observations):
-        series = measured.series[observation.name]
-        given = ~np.isnan(series.value)
+    series = [measured.series[observation.name] for observation in model.observations]
+    present = np.empty((len(rows.time), len(series)), bool)
+    for i, one in enumerate(series):
+        given = ~np.isnan(one.value)
         if design and not given.any():
-            given = (
-                series.expected if measured.skipped is None else series.expected & ~measured.skipped
-            )
+            given = one.expected if measured.skipped is None else one.expected & ~measured.skipped
         present[:, i] = given[ordering.index]
-        if not design:
-            values[:, i] = series.value[ordering.index]
-            flags[:, i] = 0 if series.censored is None else series.censored[ordering.index]
-    row, observation = np.nonzero(present)
-    value, censored = values[present], flags[present].astype(np.int64)
-    group = ordering.rank[row] * shape[1] + observation
-    entry = np.argsort(group, kind="stable")
-    entry = sort_ties(entry, group[entry], (value, censored))
+    row, observation = np.divmod(np.flatnonzero(present), max(len(series), 1))
+    value, censored = np.full(len(row), np.nan), np.zeros(len(row), np.int64)
+    for i, one in enumerate([] if design else series):
+        own = np.flatnonzero(observation == i) if len(series) > 1 else slice(None)
+        source = ordering.index[row[own]]
+        value[own] = one.value[source]
+        if one.censored is not None:
+            censored[own] = one.censored[source]
+    if ordering.rank[-1] + 1 < len(ordering.rank):  # some rows share a moment
+        entry = sort_ties(np.arange(len(row)), ordering.rank[row], (observation, value, censored))
+        row, observation, value, censored = (a[entry] for a in (row, observation, value, censored))
     return Observed(
-        **vars(take(rows, row[entry])),
-        observation=observation[entry],
-        value=value[entry],
-        censored=censored[entry],
+        **vars(take(rows, row)), observation=observation, value=value, censored=censored
     )
 
 

@@ -25,10 +25,13 @@ LATE = 2**30
 Record = TypeVar("Record", bound=Any)
 
 
-def take(record: Record, index: Any, **changes: Any) -> Record:
+def take(record: Record, chosen: Ints | Bools, **changes: Any) -> Record:
     """The chosen entries of a record of parallel arrays."""
+    index = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
     names = (field.name for field in fields(record) if field.name not in changes)
-    return replace(record, **{name: getattr(record, name)[index] for name in names}, **changes)
+    return replace(
+        record, **{name: getattr(record, name).take(index, axis=0) for name in names}, **changes
+    )
 
 
 @dataclass(frozen=True)
@@ -118,6 +121,8 @@ class Cells:
     """The cleaned columns in the user's row order, from which `Dataset.table` is made."""
 
     columns: Mapping[str, np.ndarray]
+    #: The labels that a column's entries stand for, if it holds codes.
+    levels: Mapping[str, np.ndarray]
     #: The rows by (occasion, time, order); for each of them its subject and its rank in that order.
     index: Ints
     subject: Ints
@@ -127,12 +132,14 @@ class Cells:
 
     def frame(self) -> pd.DataFrame:
         """Rows that tie are sorted by content, so that the user's order leaves no trace."""
+        columns = dict(self.columns)
+        columns |= {name: levels[columns[name]] for name, levels in self.levels.items()}
         keys = (
             pd.factorize(column, sort=True)[0] if column.dtype == object else column
-            for column in self.columns.values()
+            for column in columns.values()
         )
         index = sort_ties(self.index, self.rank, keys)
-        return pd.DataFrame({name: column[index] for name, column in self.columns.items()})
+        return pd.DataFrame({name: column[index] for name, column in columns.items()})
 
 
 @dataclass(frozen=True)

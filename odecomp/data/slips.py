@@ -43,6 +43,8 @@ def check_names(model: Model, table: Table, layout: Layout) -> None:
 
 def check_unused(model: Model, table: Table, layout: Layout, dosing: Dosing | None) -> None:
     """Refuse columns that would change the answer in the program that the table was made for."""
+    if dosing is not None and table.names[0] == "C" and "C" not in layout.used:
+        _check_comments(table, layout)
     explained = layout.used | own_names(model)
     for column in table.names:
         key = loose(column)
@@ -62,13 +64,20 @@ def check_unused(model: Model, table: Table, layout: Layout, dosing: Dosing | No
             table.refuse(
                 table.filled(column) & (plain_numbers(table.cells(column)) != 0), column, message
             )
-        elif column == "C" == table.names[0]:
-            labels = table.labels(column)
-            marked = labels.lookup([level.startswith("C") for level in labels.levels], False)
-            table.refuse(marked, column, f"the row is marked as a comment. Remove it. {aside}")
         if key == "limit" and "cens" in layout.roles:
             message = f"censoring within an interval is not supported. {aside}"
             table.refuse(table.filled(column), column, message)
+
+
+def _check_comments(table: Table, layout: Layout) -> None:
+    """By custom, NONMEM is told to skip the rows that have a C in a first column C."""
+    if not layout.sets_aside("C"):
+        labels = table.labels("C")
+        table.refuse(
+            labels.lookup([level.startswith("C") for level in labels.levels], False),
+            "C",
+            "the row is marked as a comment. Remove it, or keep it with columns={'C': None}",
+        )
 
 
 def _holds_doses(table: Table, layout: Layout, column: str) -> bool:

@@ -46,16 +46,28 @@ def spread(counts: Ints) -> tuple[Ints, Ints]:
     return owner, np.arange(len(owner)) - (np.cumsum(counts) - counts)[owner]
 
 
+def stable_order(group: Ints, key: Floats) -> Ints:
+    """As `lexsort((key, group))`, but several times faster."""
+    position = np.arange(len(key))
+    if ((group[1:] > group[:-1]) | ((group[1:] == group[:-1]) & (key[1:] >= key[:-1]))).all():
+        return position
+    # NumPy's vectorised sorts are not stable, so each entry carries its position in its low bits.
+    bits = len(key).bit_length()
+    low = (1 << bits) - 1
+    order = np.argsort(key)
+    order = np.sort(np.cumsum(starts(key[order])) << bits | order) & low
+    return order[np.sort(group[order] << bits | position) & low]
+
+
 def sort_ties(index: Ints, group: Ints, keys: Iterable[np.ndarray]) -> Ints:
     """`index`, sorted by key[index] for each key in turn within the runs of equal `group`."""
-    new = starts(group)
-    if new.all():
-        return index
-    index = index.copy()
+    new, index = starts(group), index.copy()
     for key in keys:
         tied = np.flatnonzero(~(new & ends(new)))
+        if not len(tied):
+            break
         values = np.fmin(key[index[tied]], np.inf)  # NaN would leave its group
-        order = np.argsort(pair(np.cumsum(new[tied]), values), kind="stable")
+        order = stable_order(np.cumsum(new[tied]), values)
         index[tied] = index[tied[order]]
         new[tied] |= starts(values[order])
     return index

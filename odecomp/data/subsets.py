@@ -46,4 +46,6 @@ def _cells(cells: Cells, chosen: Ints) -> Cells:
     subject, members = _members(cells.subject, chosen)
     columns = {name: column[cells.index[members]] for name, column in cells.columns.items()}
     rank = np.cumsum(starts(subject, cells.rank[members])) - 1
-    return Cells(columns, np.arange(len(members)), subject, rank, cells.missing[chosen])
+    return Cells(
+        columns, cells.levels, np.arange(len(members)), subject, rank, cells.missing[chosen]
+    )

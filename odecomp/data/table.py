@@ -13,6 +13,7 @@ from odecomp.arrays import Bools, Floats, Ints
 from odecomp.errors import DataError
 
 MAX_ROWS = 10_000_000
+MAX_CELLS = 200_000_000
 
 MISSING = ("", "NA", ".")
 #: How programs spell a missing number. As labels, these are ordinary text.
@@ -34,6 +35,10 @@ def loose(name: str) -> str:
 def shown(cell: object) -> str:
     text = str(cell)
     return repr(text if len(text) <= _TEXT_SHOWN else text[:_TEXT_SHOWN] + "…")
+
+
+def row_limit(width: int) -> int:
+    return min(MAX_ROWS, MAX_CELLS // max(width, 1))
 
 
 def check_size(rows: int, file: str | None = None, limit: int = MAX_ROWS) -> None:
@@ -107,10 +112,10 @@ class Table:
         if column not in self._labels:
             codes, texts = _distinct(self.cells(column))
             levels = [text for text in dict.fromkeys(texts) if text not in MISSING]
-            merged = {level: code for code, level in enumerate(levels)}
-            labels = Labels(
-                Labels(codes, texts).lookup([merged.get(t, -1) for t in texts], -1), levels
-            )
+            if len(levels) < len(texts):
+                merged = {level: code for code, level in enumerate(levels)}
+                codes = Labels(codes, texts).lookup([merged.get(text, -1) for text in texts], -1)
+            labels = Labels(codes, levels)
             if "\ufffd" in "".join(levels):
                 garbled = labels.lookup(["\ufffd" in level for level in levels], False)
                 self.refuse(garbled, column, "{cell} is not UTF-8 text. Save the file as CSV UTF-8")
@@ -131,7 +136,7 @@ class Table:
             values = np.where(wanted, cells, np.nan).astype(float, copy=False)
         elif cells.dtype.kind in "OUST":
             values, censored = self._parse(
-                np.where(wanted, np.asarray(cells, object), None), column
+                np.where(wanted, np.asarray(cells, object), np.nan), column
             )
         else:
             raise DataError(
@@ -162,8 +167,8 @@ class Table:
             self.fail(
                 left[odd.lookup(unread, False)],
                 column,
-                "{cell} is not a number. Write a plain number, or leave the cell empty if it is "
-                "missing. A measurement below a limit is written like <0.05",
+                "{cell} is not a number. Write a plain one, with no unit and nothing between the "
+                "thousands, or leave the cell empty. A value below a limit is written like <0.05",
             )
         numbers = [d if NUMBER.fullmatch(d) else "nan" for d in digits]
         if self.decimal_comma or any("," in number for number in numbers):
@@ -178,7 +183,7 @@ class Table:
     def _check_marks(self, cells: np.ndarray, column: str) -> None:
         """Refuse decimal marks that could be read in two ways."""
         # A number that a spreadsheet or frame holds as such has no spelling.
-        codes, texts = _distinct(np.where([isinstance(c, str) for c in cells], cells, None))
+        codes, texts = _distinct(np.where([isinstance(c, str) for c in cells], cells, np.nan))
         digits = [text.lstrip("<> ").replace("−", "-") for text in texts]
         commas = [d for d in digits if "," in d]
         points = [d for d in digits if "." in d and d != "."]
@@ -215,11 +220,19 @@ def plain_numbers(cells: Any) -> Floats:
 
 def _distinct(cells: Any) -> tuple[Ints, list[str]]:
     """Each cell's index into the column's distinct cells as text, or -1 for an empty one."""
-    try:
-        codes, distinct = pd.factorize(cells)
-    except TypeError:  # lists and the like, which the caller will refuse by their text
-        codes, distinct = pd.factorize(np.array([str(cell) for cell in cells], object))
-    return codes.astype(np.int64, copy=False), [_text(cell) for cell in distinct.tolist()]
+    if isinstance(cells, pd.Categorical):
+        codes, distinct = cells.codes, cells.categories.to_numpy()
+        present = np.bincount(codes.astype(np.int64) + 1, minlength=len(distinct) + 1)[1:] > 0
+        codes, distinct = np.append(np.cumsum(present) - 1, -1)[codes], distinct[present].tolist()
+        if "".join(distinct).isascii():
+            return codes, list(map(str.strip, distinct))
+    else:
+        try:
+            codes, distinct = pd.factorize(cells)
+        except TypeError:  # lists and the like, which the caller will refuse by their text
+            codes, distinct = pd.factorize(np.array([str(cell) for cell in cells], object))
+        distinct = distinct.tolist()
+    return codes.astype(np.int64, copy=False), list(map(_text, distinct))
 
 
 def _text(cell: object) -> str:

@@ -1,5 +1,6 @@
 """Text tables and Excel workbooks as a `Table`."""
 
+import io
 import re
 import warnings
 from itertools import islice
@@ -12,27 +13,26 @@ import pandas as pd
 from odecomp.data.header import (
     HEAD_LINES,
     WHITESPACE,
-    Header,
     Vocabulary,
-    best_header,
     best_separator,
     split,
 )
 from odecomp.data.table import (
     GROUPED,
-    MAX_ROWS,
     MISSING_NUMBER,
     NUMBER,
     Table,
     check_size,
     loose,
     plain_numbers,
+    row_limit,
 )
+from odecomp.data.workbooks import read_workbook
 from odecomp.errors import DataError
 
-MAX_CELLS = 200_000_000
 MAX_LINE = 100_000
 _MAX_NOTES = 50
+_LONG_LABEL = 48
 _EXTRA_CELLS = (
     "the row has more cells than the header has names. Check for a decimal comma, or for text "
     "that holds the separator and needs quotes"
@@ -42,15 +42,15 @@ _EXTRA_CELLS = (
 def read_file(path: Path, vocabulary: Vocabulary) -> Table:
     try:
         if path.suffix.lower() in (".xlsx", ".xlsm"):
-            table = _read_workbook(path, vocabulary)
-        else:
-            with path.open(encoding="utf-8-sig", errors="replace") as stream:
-                table = _read_text(stream, str(path), vocabulary)
+            return _without_notes(read_workbook(path, vocabulary), vocabulary)
+        with path.open(encoding="utf-8-sig", errors="replace") as stream:
+            return _read_text(
+                stream if stream.seekable() else io.StringIO(stream.read()), str(path), vocabulary
+            )
     except OSError as error:
         if "\n" in str(path):
             raise DataError("the data must be the path of a file, not its text") from None
         raise DataError(f"the file cannot be read: {error.strerror}", str(path)) from None
-    return _without_notes(table, vocabulary)
 
 
 def _read_text(stream: TextIO, file: str, vocabulary: Vocabulary) -> Table:
@@ -64,33 +64,68 @@ def _read_text(stream: TextIO, file: str, vocabulary: Vocabulary) -> Table:
         return Table(names, lambda _: rows, rows, file)
     comma = _writes_decimal_commas(names, body, vocabulary)
     width = max([len(names), *map(len, body)]) + 1
-    limit = min(MAX_ROWS, MAX_CELLS // width)
-    labels = [i for i, name in enumerate(names) if loose(name) in vocabulary.labels]
+    limit = row_limit(width)
+    labels = {
+        i: max((len(cells[i].encode()) for cells in body if i < len(cells)), default=0)
+        for i, name in enumerate(names)
+        if loose(name) in vocabulary.labels
+    }
+    options = {"sep": separator, "decimal": "," if comma and separator != "," else "."}
+    try:
+        columns = _parse(stream, top, width, labels, nrows=limit + 1, **options)
+    except pd.errors.ParserError as error:
+        raise _unparsable(str(error), file, top) from None
+    rows = np.arange(top + 1, top + 1 + len(columns[0]))
+    check_size(len(rows), file, limit)
+    table = Table(names, columns.__getitem__, rows, file, comma)
+    table = _without_notes(table, vocabulary)
+    _check_widths(table, stream, separator, width)
+    return table
+
+
+def _parse(
+    stream: TextIO, top: int, width: int, labels: dict[int, int], **options: Any
+) -> list[Any]:
+    """The columns below the header. `labels` gives the usual length of each column of text.
+
+    Those are read as bytes of fixed length, which takes a third of the time that strings do.
+    """
+    sizes = {i: 8 * (length // 8 + 1) for i, length in labels.items() if length < _LONG_LABEL}
     stream.seek(0)
     for _ in range(top):
         stream.readline()
-    try:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", pd.errors.DtypeWarning)  # `Table` reads mixed columns
         frame = pd.read_csv(
             stream,
-            sep=separator,
             header=None,
             names=range(width),
-            nrows=limit + 1,
-            dtype=dict.fromkeys(labels, "category"),
-            decimal="," if comma and separator != "," else ".",
+            dtype={i: f"S{sizes[i]}" if i in sizes else object for i in labels},
             keep_default_na=False,
             na_values={i: ("",) if i in labels else MISSING_NUMBER for i in range(width)},
             skip_blank_lines=False,
             skipinitialspace=True,
-            low_memory=False,
+            **options,
         )
-    except pd.errors.ParserError as error:
-        raise _unparsable(str(error), file, top) from None
-    check_size(len(frame), file, limit)
-    columns = [frame[i].array if i in labels else frame[i].to_numpy() for i in range(width)]
-    table = Table(names, columns.__getitem__, np.arange(len(frame)) + top + 1, file, comma)
-    _check_widths(_without_notes(table, vocabulary), stream, separator, width)
-    return table
+    columns = [np.asarray(frame[i]) for i in range(width)]
+    for i, size in sizes.items():
+        cells = np.ascontiguousarray(columns[i], f"S{size}")
+        if cells.view(np.uint8)[size - 1 :: size].any():  # a longer label was cut
+            return _parse(stream, top, width, labels | {i: _LONG_LABEL}, **options)
+        columns[i] = _categorical(cells)
+    return columns
+
+
+def _categorical(cells: np.ndarray) -> pd.Categorical:
+    """Factorise bytes eight at a time."""
+    words = cells.view(np.uint64).reshape(-1, cells.itemsize // 8).T
+    codes, distinct = pd.factorize(words[0])
+    for word in words[1:]:
+        codes, distinct = pd.factorize(codes * len(cells) + pd.factorize(word)[0])
+    examples = np.empty(len(distinct), cells.dtype)
+    examples[codes] = cells
+    texts = pd.Index(list(map(bytes.decode, examples.tolist())), dtype=object)
+    return pd.Categorical.from_codes(np.where(cells == b"", -1, codes), texts, validate=False)
 
 
 def _head(stream: TextIO, file: str) -> list[str]:
@@ -152,7 +187,7 @@ def _check_widths(table: Table, stream: TextIO, separator: str, width: int) -> N
     stream.seek(0)
     suspects = set(open_ended.tolist())
     for row, line in enumerate(stream, 1):
-        if row in suspects and line.strip() and len(split(line, separator)) < named:
+        if row in suspects and 0 < _count_cells(line, separator) < named:
             if separator == WHITESPACE:
                 message = "the row has too few cells. Write NA or . where a value is missing"
                 raise DataError(message, table.file, row)
@@ -161,10 +196,15 @@ def _check_widths(table: Table, stream: TextIO, separator: str, width: int) -> N
                 raise DataError(message, table.file, row)
 
 
+def _count_cells(line: str, separator: str) -> int:
+    plain = separator == WHITESPACE and '"' not in line
+    return len(line.split() if plain else split(line, separator))
+
+
 def _without_notes(table: Table, vocabulary: Vocabulary) -> Table:
     """Drop comments that start with #, and rows with no number above or below the data."""
     position = vocabulary.time_position(table.names)
-    if position is None or not len(table):
+    if position is None or not len(table) or table.fetch(position).dtype.kind == "i":
         return table
     untimed = np.isnan(plain_numbers(table.fetch(position)))
     if not untimed.any():
@@ -184,39 +224,3 @@ def _without_notes(table: Table, vocabulary: Vocabulary) -> Table:
 
 def _is_number(cell: object) -> bool:
     return bool(NUMBER.fullmatch(str(cell).strip().lstrip("<>−")))
-
-
-def _read_workbook(path: Path, vocabulary: Vocabulary) -> Table:
-    file = str(path)
-    sheets = _sheets(path)
-    headers = {name: best_header(_texts(cells), vocabulary) for name, cells in sheets.items()}
-    top = max((header.score[:3] for header in headers.values()), default=None)
-    chosen = [name for name, header in headers.items() if header.score[:3] == top and header.names]
-    if not chosen:
-        raise DataError("the workbook is empty", file)
-    header: Header = headers[chosen[0]]
-    if len(chosen) > 1 and header.score[0]:
-        raise DataError(
-            f"the sheets {', '.join(map(repr, chosen))} all hold data. Keep one, or pass "
-            "pandas.read_excel(path, sheet_name=...)",
-            file,
-        )
-    cells = sheets[chosen[0]][header.line + 1 :]
-    return Table(header.names, lambda i: cells[:, i], np.arange(len(cells)) + header.line + 2, file)
-
-
-def _sheets(path: Path) -> dict[Any, np.ndarray]:
-    with path.open("rb") as stream, warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # about styles and other parts that do not matter here
-        try:
-            frames = pd.read_excel(
-                stream, None, header=None, dtype=object, na_filter=False, engine="openpyxl"
-            )
-        except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise
-            message = f"the file is not a whole Excel workbook ({error}). Save it again as .xlsx"
-            raise DataError(message, str(path)) from None
-    return {name: frame.to_numpy() for name, frame in frames.items()}
-
-
-def _texts(cells: np.ndarray) -> list[list[str]]:
-    return [[str(cell).strip() for cell in row] for row in cells[:HEAD_LINES]]

@@ -98,7 +98,7 @@ class _Subjects:
             | {TIME.name: time}
         )
 
-    def whose(self, occasion: int) -> str:
+    def whose(self, occasion: int | np.integer) -> str:
         ids = self.design.ids
         return "" if ids is None else f" for subject {ids[self.design.occasions.subject[occasion]]}"
 

@@ -1,13 +1,15 @@
 """One occasion's curves: scipy's LSODA from each event to the next."""
 
 import warnings
+from collections import deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
-from odecomp.arrays import Floats, Ints
+from odecomp.arrays import Bools, Floats
 from odecomp.data.instructions import BOLUS, CYCLE, INFUSE, INPUT, REPEAT
 from odecomp.data.records import InputPieces
 from odecomp.errors import ModelError
@@ -16,11 +18,14 @@ from odecomp.simulation.periodic import fixed_point
 from odecomp.simulation.system import System, landmarks
 
 _RTOL = 1e-10
-#: Absolute tolerances, as shares of a state's size. The deep one is for a state that is observed
-#: after it has fallen by more than seven orders.
-_ATOL, _DEEP_ATOL = 1e-14, 1e-40
-_MAX_STEPS = 500_000
-_PASSES = 5
+#: The first absolute tolerance, as a share of a state's size, and the factor that deepens it.
+_ATOL, _DEEPER = 1e-14, 1e-26
+#: Between two events the solver reports at these shares of the way, and may take so many steps
+#: from each to the next.
+_PROBES, _MAX_STEPS = np.arange(32) / 32, 50_000
+_PASSES, _WATCHED_CALLS = 6, 50
+#: Within this many absolute tolerances of 0, a value is noise.
+_NOISE = 100
 _EPSILON = float(np.finfo(float).eps)
 
 Slopes = Callable[[float, Floats], Sequence[Any]]
@@ -56,38 +61,64 @@ def solve(occasion: Occasion) -> Floats:
     """The states at the occasion's rows.
 
     No absolute tolerance suits all units, so a first pass guesses the states' sizes. It is
-    repeated with a tighter one if some state turns out far smaller.
+    repeated with a tighter one if some state turns out far smaller, or falls out of its reach.
     """
     from scipy.integrate import ODEintWarning
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ODEintWarning)  # a failure becomes a ModelError
-        atol = np.full(len(occasion.initial), _ATOL * _Reader(occasion).guess_size())
-        try:
-            states, peak = _Reader(occasion, atol).run()
-        except ModelError:  # perhaps only because a small state strayed below 0
-            atol *= _DEEP_ATOL / _ATOL
-            states, peak = _Reader(occasion, atol).run()
+        sizes = _guess_sizes(occasion)
+        reader = _first_pass(occasion, _ATOL * sizes)
         for _ in range(_PASSES):
-            tighter = _tightened(atol, states, peak, occasion.system)
-            if (tighter == atol).all():
+            atol = _tightened(reader, sizes)
+            if (atol == reader.atol).all():
                 break
             try:
-                states, peak = _Reader(occasion, tighter, _MAX_STEPS // 10).run()
+                reader = _Reader(occasion, atol).run()
             except ModelError:  # what is left of that state is rounding noise
                 break
-            atol = tighter
-    return np.where((np.abs(states) < 100 * atol) & (100 * atol < peak), 0.0, states)
+    noise = _NOISE * reader.atol
+    return np.where((np.abs(reader.states) < noise) & (noise < reader.peak), 0.0, reader.states)
 
 
-def _tightened(atol: Floats, states: Floats, peak: Floats, system: System) -> Floats:
-    sizes = np.abs(states)
-    faint = ((sizes < 1e7 * atol) & (sizes > 0)).any(axis=0)
-    one_signed = (states > -100 * atol).all(axis=0) | (states < 100 * atol).all(axis=0)
-    deep = system.watched & faint & one_signed & (atol > 100 * _DEEP_ATOL * peak)
+def _guess_sizes(occasion: Occasion) -> Floats:
+    """Each state's start or dose. A state with neither is taken to be like the largest."""
+    events, sizes = occasion.events, np.abs(occasion.initial)
+    span = events[-1].time - events[0].time or 1.0
+    for event in events:
+        if event.kind in (BOLUS, INFUSE):
+            amount = abs(event.value) * (span if event.kind == INFUSE else 1.0)
+            sizes[event.target] = max(sizes[event.target], amount)
+    if not sizes.any():
+        reader = _Reader(occasion, sizes, piece=events[1].target)
+        slopes = reader.slopes(events[0].time, events[-1].time)
+        sizes = span * np.abs([slopes(s, sizes) for s in span * _PROBES[::4]]).max(axis=0)
+    usable = (sizes > 1e-150) & (sizes < np.inf)
+    return np.where(usable, sizes, sizes[usable].max() if usable.any() else 1.0)
+
+
+def _first_pass(occasion: Occasion, atol: Floats) -> "_Reader":
+    try:
+        return _Reader(occasion, atol).run()
+    except ModelError:
+        with suppress(ModelError):  # perhaps a small state only strayed below 0
+            return _Reader(occasion, atol * _DEEPER).run()
+        raise
+
+
+def _tightened(reader: "_Reader", sizes: Floats) -> Floats:
+    atol, peak, system = reader.atol, reader.peak, reader.occasion.system
+
+    def faint(values: Floats) -> Bools:
+        return ((values != 0) & (np.abs(values) < 1e7 * atol)).any(axis=0)
+
+    path = np.concatenate([reader.states, *reader.paths])
+    one_signed = (path > -_NOISE * atol).all(axis=0) | (path < _NOISE * atol).all(axis=0)
+    lost = (system.watched & one_signed & faint(reader.states)) | (system.regrows & faint(path))
+    lost &= atol > system.depth * np.minimum(peak, sizes)
     coarse = (peak > 0) & (atol > 1e4 * _ATOL * peak)
-    wanted = np.where(deep, _DEEP_ATOL * peak, np.where(coarse, _ATOL * peak, atol))
-    return np.minimum(atol, np.maximum(wanted, 1e-290))
+    wanted = np.where(coarse, _ATOL * peak, np.where(lost, _DEEPER * atol, atol))
+    return np.maximum(wanted, 1e-290)
 
 
 @dataclass
@@ -95,8 +126,7 @@ class _Reader:
     """Follows the events, as `odecomp.data.instructions` describes."""
 
     occasion: Occasion
-    atol: Floats = field(default_factory=lambda: np.empty(0))
-    max_steps: int = _MAX_STEPS
+    atol: Floats
     piece: int = 0
     #: Within a steady state's period, the time at which the forcing is held.
     held: float | None = None
@@ -104,26 +134,15 @@ class _Reader:
     def __post_init__(self) -> None:
         self.rates = np.zeros(len(self.occasion.initial))
         self.peak = np.abs(self.occasion.initial)
+        self.states = np.empty((len(self.occasion.times), len(self.atol)))
+        self.paths: list[Floats] = []
 
-    def guess_size(self) -> float:
-        """The size of the largest state, to within a few orders."""
-        events, initial = self.occasion.events, self.occasion.initial
-        span = events[-1].time - events[0].time or 1.0
-        sizes = [np.abs(initial).max()]
-        sizes += [abs(e.value) * (span if e.kind == INFUSE else 1.0) for e in events]
-        if max(sizes) == 0:
-            self.piece = events[1].target
-            slopes = self._slopes(events[0].time, events[-1].time)
-            sizes += [span * abs(v) for s in np.linspace(0, span, 8) for v in slopes(s, initial)]
-        return max((size for size in sizes if 1e-250 < size < np.inf), default=1.0)
-
-    def run(self) -> tuple[Floats, Floats]:
-        """The states at the rows, and the largest size that each reached."""
+    def run(self) -> Self:
+        """Fill in the `states` at the rows, the `paths` between events and each state's `peak`."""
         events, times = iter(self.occasion.events), self.occasion.times
-        states = np.empty((len(times), len(self.rates)))
         x, clock, read = self.occasion.initial, next(events).time, 0
         for event in events:
-            states[read : event.rows], x = self._advance(
+            self.states[read : event.rows], x = self._advance(
                 x, clock, times[read : event.rows], event.time
             )
             clock, read = event.time, max(read, event.rows)
@@ -134,7 +153,7 @@ class _Reader:
                 x = self._steady(x, period)
             else:
                 x = self._act(x, event)
-        return states, self.peak
+        return self
 
     def _act(self, x: Floats, event: Event) -> Floats:
         if event.kind == INPUT:
@@ -183,8 +202,9 @@ class _Reader:
 
         if end <= start:
             return x, x
-        slopes, stops = self._slopes(start, end), self._stops(start, end)
-        grid, where = np.unique(np.concatenate([times - start, [0.0], stops]), return_inverse=True)
+        slopes, stops = self.slopes(start, end), self._stops(start, end)
+        wanted = np.concatenate([times - start, (end - start) * _PROBES, stops])
+        grid, where = np.unique(wanted, return_inverse=True)
 
         def integrate(slopes: Slopes) -> tuple[Floats, bool]:
             path, report = odeint(
@@ -194,16 +214,19 @@ class _Reader:
                 rtol=_RTOL,
                 atol=self.atol,
                 tcrit=stops,
-                mxstep=self.max_steps,
+                mxstep=_MAX_STEPS,
                 tfirst=True,
                 full_output=True,
             )
-            return path, report["message"] == "Integration successful." and np.isfinite(path).all()
+            # When its step overflows, LSODA can stop short and still report success.
+            arrived = (report["tcur"] >= grid[1:] * (1 - 1e-12)).all() and np.isfinite(path).all()
+            return path, arrived and report["message"] == "Integration successful."
 
         path, succeeded = integrate(slopes)
         if not succeeded:
             raise self._diagnose(integrate, slopes, start)
         self.peak = np.maximum(self.peak, np.abs(path).max(axis=0))
+        self.paths.append(path)
         return path[where[: len(times)]], path[-1]
 
     def _forcing(self) -> Callable[[Any], list[Any]]:
@@ -217,7 +240,7 @@ class _Reader:
             *parameters,
         ]
 
-    def _slopes(self, start: float, end: float) -> Slopes:
+    def slopes(self, start: float, end: float) -> Slopes:
         f, forcing, rates = self.occasion.system.slopes, self._forcing(), list(self.rates)
         varies = self.occasion.system.forcings or self.occasion.pieces.slope[self.piece].any()
         if self.held is not None or not varies:
@@ -245,28 +268,27 @@ class _Reader:
         self, integrate: Callable[[Slopes], Any], slopes: Slopes, start: float
     ) -> ModelError:
         """Solve again, to see which equation fails first."""
-        seen: list[Any] = []
+        seen: deque[tuple[float, Floats, Floats]] = deque(maxlen=_WATCHED_CALLS)
 
         def watching(s: float, x: Floats) -> Sequence[Any]:
             result = slopes(s, x)
-            if not seen or np.isfinite(seen[2]).all():
-                seen[:] = start + s, x.copy(), np.array(result)
+            if not seen or np.isfinite(seen[-1][2]).all():
+                seen.append((start + s, x.copy(), np.array(result)))
             return result
 
         integrate(watching)
-        time, x, result = seen
-        pace = np.abs(result) / (np.abs(x) + self.atol)
-        index = int(np.where(np.isfinite(result), pace, np.inf).argmax())
-        soared = np.abs(x) > 1e10 * np.maximum(self.peak, self.atol / _ATOL)
+        time, x, result = seen[-1]
+        recent = np.array([call[2] for call in seen])
+        jitter = np.ptp(recent, axis=0) / (np.abs(recent).max(axis=0) + 1e-300)
+        index = int(np.where(np.isfinite(result), jitter, np.inf).argmax())
+        soared = np.abs(x) > 1e10 * max(self.peak.max(), self.atol.max() / _ATOL)
         if soared.any() and not np.isnan(result[index]):
             return failure(self.occasion, int(np.abs(x).argmax()), "blows up", time, x)
         problem = "changes too fast to be solved" if np.isfinite(result).all() else "is undefined"
         return failure(self.occasion, index, problem, time, x)
 
 
-def failure(
-    occasion: Occasion, index: int | Ints, problem: str, time: float, x: Floats
-) -> ModelError:
+def failure(occasion: Occasion, index: int, problem: str, time: float, x: Floats) -> ModelError:
     model = occasion.model
     state = model.states[index]
     used = {symbol.name for symbol in model.rhs[index].free_symbols}

@@ -10,8 +10,8 @@ import sympy
 
 from odecomp.arrays import Bools, Floats
 from odecomp.compiler.printer import clip_powers, numpy_function
+from odecomp.data.formulas import names_in
 from odecomp.language.model import TIME, Model
-from odecomp.simulation.values import names_in
 
 _PROBES = 2049
 
@@ -27,6 +27,10 @@ class System:
     read: Bools
     #: The states that the observations read: all, if there is no observation.
     watched: Bools
+    #: The states whose rates of growth change. One may come back from far below its tolerance.
+    regrows: Bools
+    #: How far below its size, at the least, a state that is watched or regrows is followed.
+    depth: Floats
     #: Whether a fractional power of a state is taken as 0 below 0.
     clipped: bool
 
@@ -40,11 +44,16 @@ def system(model: Model) -> System:
     forcings = _forcings(model)
     read = names_in(model.rhs)
     watched = names_in(observation.location for observation in model.observations)
+    logged = names_in(o.location for o in model.observations if o.family == "lognormal")
+    changing = {TIME.name, *model.states, *model.functions, *model.inputs}
+    regrows = np.array([bool(names_in(row) & changing) for row in model.A.tolist()])
     return System(
         slopes=numpy_function((TIME.name, *model.states, *rest, *rates), slopes),
         forcings=numpy_function((TIME.name, *rest), forcings) if forcings else None,
         read=np.array([state in read for state in model.states]),
         watched=np.array([state in watched or not model.observations for state in model.states]),
+        regrows=regrows,
+        depth=np.where(regrows | np.isin(model.states, list(logged)), 1e-80, 1e-30),
         clipped=clipped != model.rhs,
     )
 

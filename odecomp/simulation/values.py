@@ -10,6 +10,7 @@ import sympy
 
 from odecomp.arrays import Floats
 from odecomp.data.events import initial_values
+from odecomp.data.formulas import names_in
 from odecomp.data.records import Dataset
 from odecomp.errors import ModelError, did_you_mean
 from odecomp.language.model import Model, Prior
@@ -138,7 +139,3 @@ def _needed(model: Model, dataset: Dataset, present: set[str], noise: bool) -> l
     names = [name for name in (*model.parameters, *model.functions) if name in used]
     sds = [f"sd({name})" for block in model.blocks for name in block.names if name in used]
     return names + starts + (sds if dataset.subjects > 1 else [])
-
-
-def names_in(expressions: Iterable[sympy.Expr]) -> set[str]:
-    return {symbol.name for expression in expressions for symbol in expression.free_symbols}

@@ -57,6 +57,12 @@ def test_curves_keep_their_digits_over_many_orders(rate):
     assert_allclose(result.y, np.exp(rate * T), rtol=1e-6)
 
 
+def test_a_state_comes_back_from_far_below_its_size():
+    assert_allclose(oc.simulate("dx = (t - 50)*x/10; x(0) = 1", {}, [0, 100]).x, 1, rtol=1e-6)
+    seeded = oc.simulate("dS = -S*I; dI = S*I; S(0) = 1; I(0) = 1e-20", {}, [20 * np.log(10)])
+    assert_allclose(seeded.I, 0.5, rtol=1e-6)
+
+
 @pytest.mark.parametrize(
     ("pulse", "area"),
     [
@@ -103,10 +109,13 @@ def test_the_initial_value_keeps_its_time():
         ("sqrt(x)", -1, "is undefined"),
         ("1/x", 0, "is undefined"),
         ("x^2", 1, "blows up at t = 1"),
+        ("1000*x", 1, "blows up"),
+        ("1 - 2*(x > 1)", 0, "changes too fast to be solved at t = 1"),
         ("log(2 - t)", 0, "at t = 2"),
     ],
 )
-def test_a_failing_equation_is_named(equation, start, problem):
+@pytest.mark.parametrize("times", [T, [0, 4]])
+def test_a_failing_equation_is_named(equation, start, problem, times):
     with pytest.raises(oc.ModelError, match=f"equation for x .*{problem}") as error:
-        oc.simulate(f"dy = -y\ndx = {equation}\nx(0) = {start}; y(0) = 1", {}, T)
+        oc.simulate(f"dy = -y\ndx = {equation}\nx(0) = {start}; y(0) = 1", {}, times)
     assert error.value.line == 2
