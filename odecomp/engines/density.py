@@ -18,7 +18,7 @@ _SECONDS_WORTH_A_THREAD = 5e-4
 
 
 class Density:
-    """Maps (n, dim) points to (n,) log densities, none of them NaN. A context manager."""
+    """Maps (n, dim) points to (n,) log densities, finite or -inf. A context manager."""
 
     def __init__(
         self,
@@ -44,10 +44,7 @@ class Density:
             values = self._evaluate(points)
         self.evaluations += count
         self._progress.add(count, "evaluations")
-        values = np.fmax(values, -np.inf)
-        if values.max() == np.inf:
-            raise ValueError(f"log_density is +inf at {points[values.argmax()]}")
-        return values
+        return np.where(np.isfinite(values), values, -np.inf)
 
     def _evaluate(self, points: Floats) -> Floats:
         began = perf_counter()

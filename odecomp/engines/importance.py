@@ -78,7 +78,7 @@ def first_fit(
     mixture = Mixture(np.ones(len(modes)), modes, covariances, 8 + 1.2 * modes.shape[1])
     mixture, sample = _improve(density, mixture, rng, end)
     strays, heights = scout(density, mixture, sample.log_mass, rng)
-    if mixture.size == 1 and 0.1 < sample.efficiency and (len(strays) or sample.efficiency < 0.8):
+    if mixture.size == 1 and sample.efficiency > 0.1 and (len(strays) or sample.efficiency < 0.8):
         warped, better = _warp(density, mixture, sample, rng)
         explained = heights < better.log_mass + warped.log_density(strays) + SURPRISE
         if better.efficiency > max(sample.efficiency, 0.5) and explained.all():
@@ -168,8 +168,11 @@ def _narrow(
     """Draw from the mixture, narrowing it for as long as nearly all draws miss the support."""
     for _ in range(30):
         sample = _sample(density, mixture.defended(WIDE_SHARE), rng, count)
-        if np.isfinite(sample.values).sum() >= 4:
+        inside = sample.points[np.isfinite(sample.values)]
+        if len(inside) >= 4:
             return mixture, sample
+        if len(inside) and mixture.size == 1:  # narrowing alone never leaves a corner
+            mixture = Mixture(mixture.weights, inside[:1], mixture.shapes, mixture.df)
         mixture = mixture.scaled(1 / 4)
     raise ValueError(
         "log_density is finite at the start but almost nowhere near it; "

@@ -7,7 +7,7 @@ stay long. Learning means finding such places and putting components there.
 import numpy as np
 from numpy.random import Generator
 
-from odecomp.arrays import Bools, Floats
+from odecomp.arrays import Bools, Floats, Ints
 from odecomp.engines.density import Density
 from odecomp.engines.importance import WIDE_SHARE
 from odecomp.engines.mixture import Mixture
@@ -30,6 +30,9 @@ class LadderWalkers(LearningWalkers):
     that the far ends of ridges and the necks of funnels are visited often enough to be fitted.
     `focus` ends this, and only then do the walkers follow the target itself.
     """
+
+    _proposal: Mixture
+    _neglects: Floats
 
     def __init__(
         self, density: Density, rng: Generator, points: Floats, values: Floats, mixture: Mixture
@@ -75,14 +78,14 @@ class LadderWalkers(LearningWalkers):
         need = np.exp(np.clip(neglect - np.median(neglect), -2, 7))
         mixture = self._explorer
         parameters = (mixture.dim + 1) * (mixture.dim + 2) / 2
-        most = min(_MOST_COMPONENTS, max(mixture.size, int(worth / (2 * parameters + 10))))
+        most = min(_MOST_COMPONENTS, max(mixture.size, int(worth / (parameters + 16))))
         count = min(most - mixture.size + most // 6, 2 + mixture.size // 4, 4)
         if count > 0:
             seeds = self.rng.choice(len(points), count, replace=False, p=need / need.sum())
             mixture = mixture.pruned(points, most - count).grown(points[seeds], points)
         # Leaning towards the neglected places shortens the longest waits.
         weights = np.minimum(np.sqrt(need), 8)
-        weights[visited:] /= 8
+        weights[visited:] /= 2  # probes overstate the mass of what they find
         self._explorer = mixture.refit(points, weights, 4 if mixture.size > 1 else 2, worth)
         self._adopt(self._explorer)
 
@@ -90,8 +93,11 @@ class LadderWalkers(LearningWalkers):
         states, weights, worth = self._recall()
         chosen = states[self.rng.choice(len(states), len(self.points), p=weights / weights.sum())]
         self.points, self.values, self._tilt = chosen[:, :-1], chosen[:, -1], 0.0
-        # Part of the bonus stays in the proposal, which so remains generous to the tails.
-        self._adopt(self._explorer.refit(states[:, :-1], weights**0.6, 1, worth))
+        # The proposal goes only halfway to the target, and so stays generous to the tails.
+        wide = self._explorer
+        close = wide.refit(states[:, :-1], weights, 1, worth)
+        means, shapes = (wide.means + close.means) / 2, (wide.shapes + close.shapes) / 2
+        self._adopt(Mixture(wide.weights + close.weights, means, shapes, wide.df))
 
     def _move(self, rho: Floats, floor: float = -np.inf) -> Bools:
         """One Metropolis–Hastings step, kept to where the neglect is above `floor`."""
@@ -117,7 +123,7 @@ class LadderWalkers(LearningWalkers):
         neglect = self._neglect(states)
         count, levels = len(self.points), []
         for share in (0.06, 0.25, 0.4):
-            floor = np.quantile(neglect, 1 - share, method="lower")
+            floor = float(np.quantile(neglect, 1 - share, method="lower"))
             chosen = self.rng.choice(np.flatnonzero(neglect >= floor), count)
             self.points, self.values = states[chosen, :-1], states[chosen, -1]
             self._neglects = neglect[chosen]
@@ -131,7 +137,7 @@ class LadderWalkers(LearningWalkers):
     def _adopt(self, mixture: Mixture) -> None:
         self._proposal = mixture.defended(WIDE_SHARE)
         self._neglects = self._neglect(np.column_stack([self.points, self.values]))
-        self._tries = np.zeros(2 * len(_RHOS), dtype=int)  # refused and accepted, rung by rung
+        self._tries: Ints = np.zeros(2 * len(_RHOS), dtype=int)  # refused, accepted; by rung
 
     def _bonus(self, values: Floats) -> Floats:
         return np.fmin(self._tilt * np.abs(values - self._usual), _MOST_BONUS)

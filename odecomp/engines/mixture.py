@@ -8,6 +8,7 @@ from numpy.random import Generator
 from odecomp.arrays import Floats, Ints
 from odecomp.engines.products import scatter, transform
 
+_WIDEST = 1e250  # a variance; beyond it, sums of squares overflow
 _WIDE_DF = 3.0
 _WIDE_SCALE = 1.15
 _EVEN_SHARE = 0.04  # spread evenly over the components, so that none is ever forgotten
@@ -137,7 +138,7 @@ class Mixture:
         expected mean and covariance, which takes most of the noise out of a following `refit`.
         """
         chosen = self._choose(rng, count)
-        normal = rng.standard_normal((self.dim, count))
+        normal: Floats = rng.standard_normal((self.dim, count))
         if balanced:
             normal -= normal.mean(axis=1, keepdims=True)
             root = np.linalg.cholesky(scatter(normal, 1 / count))
@@ -189,6 +190,8 @@ class Mixture:
 
 def _roots(shapes: Floats) -> Floats:
     """Cholesky factors. Rounding can leave a very thin shape indefinite; it is then thickened."""
+    if not shapes.max() < _WIDEST:
+        raise ValueError("the density does not fall off in some direction, so it has no integral")
     try:
         return np.linalg.cholesky(shapes)
     except np.linalg.LinAlgError:

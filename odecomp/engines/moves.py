@@ -7,7 +7,10 @@ from numpy.random import Generator
 
 from odecomp.arrays import Floats
 from odecomp.engines.density import Density
-from odecomp.engines.importance import WIDE_SHARE, Proposal, efficiency
+from odecomp.engines.importance import GOOD_EFFICIENCY, WIDE_SHARE, Proposal, efficiency
+
+_TAIL = 60
+_HEAVIEST_TAIL = 0.3
 
 
 class Walkers(ABC):
@@ -69,9 +72,15 @@ class IndependentWalkers(Walkers):
         self._seen: list[Floats] = []
         self._ready: list[Floats] = []
 
-    def efficiency(self) -> float:
-        """The importance efficiency of all proposals so far. One neglected region ruins it."""
-        return efficiency(np.concatenate(self._seen))
+    def sound(self) -> bool:
+        """Whether the importance weights of all proposals so far are even, with a light tail.
+
+        A heavy tail is the only sign of a region that walkers reach too seldom to show in R-hat.
+        """
+        log_weights = np.concatenate(self._seen)
+        top = np.partition(log_weights, -_TAIL - 1)[-_TAIL - 1 :]
+        pareto_shape = (top[1:] - top[0]).mean()  # Hill's estimator
+        return bool(pareto_shape < _HEAVIEST_TAIL and efficiency(log_weights) > GOOD_EFFICIENCY)
 
     def advance(self) -> Floats:
         if not self._ready:

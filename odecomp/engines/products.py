@@ -8,10 +8,11 @@ import numpy as np
 from odecomp.arrays import Floats
 
 _MULTIPLICATIONS = 200_000  # OpenBLAS turns to threads at 262,144
+_SMALL = 110  # with more dimensions, pieces would be too thin to be fast
 
 
 def _pieces(dim: int, count: int) -> list[slice]:
-    width = max(16, _MULTIPLICATIONS // dim**2)
+    width = _MULTIPLICATIONS // dim**2 if dim <= _SMALL else count + 1
     return [slice(first, first + width) for first in range(0, max(count, 1), width)]
 
 

@@ -13,7 +13,7 @@ from odecomp.arrays import Floats
 from odecomp.engines.arguments import check_count, checked_covariances, checked_starts
 from odecomp.engines.componentwise import ComponentwiseWalkers
 from odecomp.engines.density import Density
-from odecomp.engines.importance import GOOD_EFFICIENCY, first_fit
+from odecomp.engines.importance import first_fit
 from odecomp.engines.ladder import LadderWalkers
 from odecomp.engines.moves import IndependentWalkers, LearningWalkers, Walkers
 from odecomp.engines.progress import Progress
@@ -60,7 +60,7 @@ def metropolis(
 
     Args:
         log_density: maps a point (dim,) to a number, or with `batched` (n, dim) to (n,).
-            NaN counts as -inf.
+            Whatever is not finite, such as NaN, counts as -inf.
         start: a point (dim,), or one for each known mode (modes, dim).
         draws: the number in each chain. Left out, sampling goes on until every dimension has a
             bulk ESS of at least 400 and an R-hat of at most 1.01.
@@ -154,7 +154,7 @@ class _Job:
             )
             settle(walkers, self.worth)
             run = self._run(walkers, 3 * FIRST_DRAWS)
-            sound = walkers.efficiency() > GOOD_EFFICIENCY / 2
+            sound = walkers.sound()
             result = self._keep(run, walkers, sound)
             if self._final(run, sound):
                 return result

@@ -115,6 +115,16 @@ def simplex(dim):
     )
 
 
+def padded(target, extra):
+    """The target, hidden among independent standard normals."""
+    dim = len(target.start)
+    return Target(
+        lambda x: target.log_density(x[:, :dim]) - 0.5 * (x[:, dim:] ** 2).sum(1),
+        lambda rng, n: np.c_[target.exact(rng, n), rng.normal(size=(n, extra))],
+        np.r_[target.start, np.ones(extra)],
+    )
+
+
 TARGETS = {
     "one dimension": normal(1, start=3.0),
     "badly scaled": normal(5, 10.0 ** np.array([-8, -3, 0, 4, 8]), start=1e-4),
@@ -123,9 +133,11 @@ TARGETS = {
     "60 skewed dimensions": log_gamma([15] * 20 + [200] * 40),
     "banana": banana(10, 0.03, 1, [0.0, 5.0]),
     "Rosenbrock": banana(0.5**0.5, 1, 0.005**0.5, [-1.2, 1.0]),
+    "hidden banana": padded(banana(1, 1, 1, [0.0, 0.0]), 10),
+    "mild funnel": funnel(5, 0.5),
     "funnel": funnel(5, 1.5),
     "log-gamma": log_gamma([0.5, 1, 2, 5]),
-    "heavy tails": student(4, 3),
+    "heavy tails": student(4, 5),
     "ridge": ridge(0.01),
     "plateau": normals([0.95, 0.05], [[0, 0, 0, 0], [60, 2, 0, 0]], [1, [25, 1, 1, 1]], 1),
     "two starts": normals([0.8, 0.2], [[0] * 5, [30] * 5], [0.3, 2], 2),

@@ -1,0 +1,29 @@
+import numpy as np
+import pytest
+from arviz_stats.base import array_stats
+from scipy.signal import lfilter
+
+from odecomp.engines.diagnostics import bulk_ess, drifts, r_hat
+
+
+@pytest.mark.parametrize("chains", [1, 2, 5])
+@pytest.mark.parametrize("length", [3, 4, 7, 10, 13, 64, 501])
+def test_equal_to_arviz(chains, length):
+    rng = np.random.default_rng(length)
+    noise = rng.normal(size=(chains, length))
+    columns = [lfilter([1], [1, -rho], noise) for rho in (-0.9, 0, 0.5, 0.95, 1)]
+    columns += [noise.round(), noise + np.arange(chains)[:, None], np.exp(9 * noise)]
+    columns += [np.ones_like(noise), np.where(noise == noise.max(), np.nan, noise)]
+    draws = np.dstack(columns)
+    with np.errstate(all="ignore"):
+        ess, ratios = array_stats.ess(np.array(columns)), array_stats.rhat(np.array(columns))
+    np.testing.assert_allclose(bulk_ess(draws), ess, rtol=1e-9)
+    np.testing.assert_allclose(r_hat(draws), ratios, rtol=1e-9)
+
+
+def test_drift_of_place_or_spread_is_seen():
+    paths = np.random.default_rng(0).normal(size=(30, 128, 20))
+    trend = np.linspace(0, 0.7, 30)[:, None, None]
+    assert not drifts(paths)
+    assert drifts(paths + trend)
+    assert drifts(paths * (1 + trend))
