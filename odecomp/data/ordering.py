@@ -13,7 +13,8 @@ from odecomp.data.sorting import ends, latest, soonest, stable_order, starts
 from odecomp.data.table import Table
 from odecomp.language.model import Model
 
-_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+# pandas writes the ids of a column of floats as 1.0, 2.0, ...
+_PLAIN_INTEGER = re.compile(r"(?:0|-?[1-9][0-9]{0,17})(?:\.0)?")
 _TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
 _DIGITS = re.compile(r"[0-9]+")
 
@@ -45,13 +46,13 @@ def read_subjects(table: Table) -> tuple[np.ndarray | None, Ints]:
     texts = table.labels(column)
     table.refuse(texts.codes < 0, column, "the row has no id. Give the id on every row")
     if all(map(_PLAIN_INTEGER.fullmatch, texts.levels)):
-        labels = np.fromiter(map(int, texts.levels), np.int64)
-        order = np.argsort(labels)
-    else:
-        _check_labels(table, column)
-        labels = np.array(texts.levels, object)
-        keys = [(_DIGITS.sub(lambda m: m[0].zfill(20), text), text) for text in texts.levels]
-        order = np.array(sorted(range(len(keys)), key=keys.__getitem__))  # S2 before S10
+        numbers = [int(level.removesuffix(".0")) for level in texts.levels]
+        labels, subject = np.unique(numbers, return_inverse=True)
+        return labels, subject[texts.codes]
+    _check_labels(table, column)
+    labels = np.array(texts.levels, object)
+    keys = [(_DIGITS.sub(lambda m: m[0].zfill(20), text), text) for text in texts.levels]
+    order = np.array(sorted(range(len(keys)), key=keys.__getitem__))  # S2 before S10
     return labels[order], np.argsort(order)[texts.codes]
 
 
@@ -78,8 +79,11 @@ def order_rows(table: Table, subject: Ints, time: Floats, dosing: Dosing | None)
     order = np.zeros(len(time), np.int64)
     if dosing is not None:
         marks = (dosing.doses | dosing.resets)[index]
-        before = np.cumsum(marks, dtype=np.int64) - marks
-        order = 2 * (before - before[latest(new)]) + marks
+        order[marks] = 1
+        # Only rows that share their time need counting.
+        tied = np.flatnonzero(~(new & ends(new)))
+        before = np.cumsum(marks[tied], dtype=np.int64) - marks[tied]
+        order[tied] += 2 * (before - before[latest(new[tied])])
         new |= starts(order)
     return Ordering(index, subject, occasion, time, order, np.cumsum(new) - 1)
 

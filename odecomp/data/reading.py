@@ -74,7 +74,7 @@ def _read(
         ordering.occasion, ordering.time, ordering.order, inputs, table.rows[ordering.index]
     )
     # A row that is itself a dose reads the curves after that dose.
-    rows = replace(records, order=records.order + (records.order & 1))
+    rows = records if dosing is None else replace(records, order=(records.order + 1) & ~1)
 
     missing = _count_missing(model, measured, subject, subjects)
     roles: dict[str, Column] = {"time": time} if ids is None else {"id": ids[subject], "time": time}
@@ -151,14 +151,19 @@ def _observed(
         if design and not given.any():
             given = one.expected if measured.skipped is None else one.expected & ~measured.skipped
         present[:, i] = given[ordering.index]
-    row, observation = np.divmod(np.flatnonzero(present), max(len(series), 1))
-    value, censored = np.full(len(row), np.nan), np.zeros(len(row), np.int64)
-    for i, one in enumerate([] if design else series):
-        own = np.flatnonzero(observation == i) if len(series) > 1 else slice(None)
-        source = ordering.index[row[own]]
-        value[own] = one.value[source]
-        if one.censored is not None:
-            censored[own] = one.censored[source]
+    entries = np.flatnonzero(present)
+    row = entries // max(len(series), 1)
+    observation = entries - row * len(series)
+    censored = np.zeros(len(row), np.int64)
+    if design:
+        value = np.full(len(row), np.nan)
+    else:
+        cell = observation * len(rows.time) + ordering.index[row]
+        value = np.concatenate([one.value for one in series])[cell]
+        if any(one.censored is not None for one in series):
+            exact = np.zeros(len(rows.time), np.int64)
+            flags = [exact if one.censored is None else one.censored for one in series]
+            censored = np.concatenate(flags)[cell]
     if ordering.rank[-1] + 1 < len(ordering.rank):  # some rows share a moment
         entry = sort_ties(np.arange(len(row)), ordering.rank[row], (observation, value, censored))
         row, observation, value, censored = (a[entry] for a in (row, observation, value, censored))

@@ -133,7 +133,8 @@ class Table:
         """The wanted rows as `numbers`, with `<0.05` allowed: 1 marks each `<`, -1 each `>`."""
         cells, censored = self.cells(column), None
         if cells.dtype.kind in "fiub":
-            values = np.where(wanted, cells, np.nan).astype(float, copy=False)
+            values = cells.astype(float)
+            values[np.logical_not(wanted)] = np.nan
         elif cells.dtype.kind in "OUST":
             values, censored = self._parse(
                 np.where(wanted, np.asarray(cells, object), np.nan), column
@@ -221,9 +222,12 @@ def plain_numbers(cells: Any) -> Floats:
 def _distinct(cells: Any) -> tuple[Ints, list[str]]:
     """Each cell's index into the column's distinct cells as text, or -1 for an empty one."""
     if isinstance(cells, pd.Categorical):
-        codes, distinct = cells.codes, cells.categories.to_numpy()
-        present = np.bincount(codes.astype(np.int64) + 1, minlength=len(distinct) + 1)[1:] > 0
-        codes, distinct = np.append(np.cumsum(present) - 1, -1)[codes], distinct[present].tolist()
+        codes, distinct = cells.codes.astype(np.int64), cells.categories.to_numpy()
+        present = np.zeros(len(distinct) + 1, bool)
+        present[codes] = True
+        if not present[:-1].all():
+            codes = np.append(np.cumsum(present[:-1]) - 1, -1)[codes]
+        distinct = distinct[present[:-1]].tolist()
         if "".join(distinct).isascii():
             return codes, list(map(str.strip, distinct))
     else:

@@ -119,13 +119,16 @@ def _parse(
 def _categorical(cells: np.ndarray) -> pd.Categorical:
     """Factorise bytes eight at a time."""
     words = cells.view(np.uint64).reshape(-1, cells.itemsize // 8).T
-    codes, distinct = pd.factorize(words[0])
+    codes, distinct = pd.factorize(words[0], size_hint=1024)  # a table that fits the cache
+    examples = distinct.view("S8")
     for word in words[1:]:
         codes, distinct = pd.factorize(codes * len(cells) + pd.factorize(word)[0])
-    examples = np.empty(len(distinct), cells.dtype)
-    examples[codes] = cells
+        examples = np.empty(len(distinct), cells.dtype)
+        examples[codes] = cells
+    if (examples == b"").any():
+        codes[words[0] == 0] = -1
     texts = pd.Index(list(map(bytes.decode, examples.tolist())), dtype=object)
-    return pd.Categorical.from_codes(np.where(cells == b"", -1, codes), texts, validate=False)
+    return pd.Categorical.from_codes(codes, texts, validate=False)
 
 
 def _head(stream: TextIO, file: str) -> list[str]:
