@@ -154,7 +154,7 @@ def _observed(
     entries = np.flatnonzero(present)
     row = entries // max(len(series), 1)
     observation = entries - row * len(series)
-    censored = np.zeros(len(row), np.int64)
+    censored: Ints = np.zeros(len(row), np.int64)
     if design:
         value = np.full(len(row), np.nan)
     else:
