@@ -166,7 +166,8 @@ def _observed(
             censored = np.concatenate(flags)[cell]
     if ordering.rank[-1] + 1 < len(ordering.rank):  # some rows share a moment
         entry = sort_ties(np.arange(len(row)), ordering.rank[row], (observation, value, censored))
-        row, observation, value, censored = (a[entry] for a in (row, observation, value, censored))
+        row, observation = row[entry], observation[entry]
+        value, censored = value[entry], censored[entry]
     return Observed(
         **vars(take(rows, row)), observation=observation, value=value, censored=censored
     )
