@@ -39,11 +39,19 @@ class Scheme(NamedTuple):
     solving: int
 
 
+@lru_cache
+def radau_rule(count: int) -> tuple[Floats, Floats]:
+    """Nodes and weights on [0, 1]."""
+    radau = Legendre.basis(count, [0, 1]) - Legendre.basis(count - 1, [0, 1])
+    nodes = np.append(np.sort(radau.roots().real)[:-1], 1.0)
+    powers = np.arange(count)
+    return nodes, np.linalg.solve(nodes ** powers[:, None], 1 / (powers + 1))
+
+
 @lru_cache(maxsize=64)
 def radau_scheme(states: int, entries: tuple[tuple[int, int], ...], degree: int) -> Scheme:
     """The scheme for a Jacobian that is nonzero only at `entries`."""
-    radau = Legendre.basis(degree, [0, 1]) - Legendre.basis(degree - 1, [0, 1])
-    nodes = np.append(np.sort(radau.roots().real)[:-1], 1.0)
+    nodes, _ = radau_rule(degree)
     powers = np.arange(1, degree + 1)
     monomials = np.linalg.inv(nodes[:, None] ** powers)
     derivative = (powers * nodes[:, None] ** (powers - 1)) @ monomials

@@ -48,7 +48,7 @@ class _CellsModel(models.PrimitiveModel):
 
 Lanes, Cells = LanesType(), CellsType()
 #: Stands for Lanes or a plain number, which is then repeated in every lane.
-_VALUE = (LanesType, types.Number)
+_VALUE = (LanesType, types.Number, types.Boolean)
 
 
 def _convert(context: Any, builder: Any, wanted: Any, kind: Any, value: Any) -> Any:

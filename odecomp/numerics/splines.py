@@ -11,13 +11,16 @@ from odecomp.errors import ModelError
 
 MAX_KNOTS = 200_000
 MAX_ORDER = 10
+DEFAULT_ORDER = 5
 
 Knots = int | Sequence[float] | Floats
 
 
 def checked_order(order: int) -> int:
     if not isinstance(order, Integral) or not 2 <= order <= MAX_ORDER:
-        raise ModelError(f"order, the degree plus one, must be a whole number from 2 to {MAX_ORDER}")
+        raise ModelError(
+            f"order, the degree plus one, must be a whole number from 2 to {MAX_ORDER}"
+        )
     return int(order)
 
 

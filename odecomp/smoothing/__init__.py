@@ -1,1 +1,1 @@
-"""smoothing."""
+"""Curves and likelihoods for batches of parameter sets, with the splines integrated out."""

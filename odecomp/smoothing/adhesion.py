@@ -1,0 +1,77 @@
+"""How tight an adhesion must be before the data cannot tell it from the exact ODE."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from odecomp.arrays import Floats
+from odecomp.smoothing.exact import Resolution, Values
+from odecomp.smoothing.kernels.integrate import FREEDOM
+from odecomp.smoothing.kernels.observe import LOCATION, ON_LOCATION
+from odecomp.smoothing.marginal import Marginal, adhesion_name
+from odecomp.smoothing.numerics import Numerics, chosen_knots, row_times, tied_slack, with_slack
+
+#: An adhesion this many times the threshold moves the log likelihood by about 1e-4.
+TIGHT = 1e4
+
+_ROUNDS = 5
+_MOST_SPLITS = 16
+
+
+def state_sizes(marginal: Marginal, values: Values) -> Floats:
+    """Each state's largest value at the rows, for a batch of one; 1 where that is 0."""
+    curves = marginal.evaluate(values, 1).curves[0, :, :, 0]
+    sizes = np.abs(np.where(np.isfinite(curves), curves, 0)).max(axis=0, initial=0)
+    return np.where(sizes > 0, sizes, 1.0)
+
+
+def rough_slack(marginal: Marginal, values: Values) -> Marginal:
+    """Coarse slack, linearised once about the exact curves: enough to see what loosening gains."""
+    d = marginal.exact.program.states
+    knots = chosen_knots(marginal.exact, values, Resolution(1e-3))
+    wanted = np.concatenate([row_times(marginal.evidence, max(8, 60 // d)), knots])
+    loose = tied_slack(marginal, wanted, 3, np.full(d, np.inf))
+    assert loose.slack is not None
+    return replace(loose, slack=replace(loose.slack, steps=1))
+
+
+def thresholds(rough: Marginal, values: Values) -> Floats:
+    """For each equation, the adhesion at which its slack spends one degree of freedom.
+
+    The gap between the two log determinants falls as threshold / adhesion. That measures the
+    slack against the noise in whatever units, through growth, decay and unobserved states.
+    """
+    exact, states = replace(rough, slack=None), rough.exact.model.states
+    details = exact.evaluate(values, 1, details=True).details
+    assert details is not None
+    with np.errstate(all="ignore"):
+        information, location = details[ON_LOCATION, :, 0], details[LOCATION, :, 0]
+        signal = np.nansum(np.where(np.isfinite(location), information * location**2 + 1, 1))
+    occasions = rough.exact.dataset.occasions
+    span = (occasions.end - occasions.start).mean() or 1.0
+    gamma = span * signal / state_sizes(exact, values) ** 2
+    for _ in range(_ROUNDS):
+        trial = gamma[:, None] * np.where(np.eye(len(states)), 1.0, TIGHT)
+        named = dict(zip(map(adhesion_name, states), trial, strict=True))
+        totals = rough.evaluate({**values, **named}, len(states)).totals
+        assert totals is not None
+        freedom = np.nan_to_num(totals[FREEDOM].sum(axis=0), nan=1.0).clip(1e-3, 14)
+        gamma = gamma * np.expm1(freedom)
+        if ((freedom > 1e-2) & (freedom < 3)).all():
+            break
+    return gamma
+
+
+def refined_slack(
+    marginal: Marginal, numerics: Numerics, values: Values
+) -> tuple[Marginal, Numerics]:
+    """Slack whose knots, if they are chosen, are split until that hardly moves the likelihood."""
+    loose = with_slack(marginal, numerics, values)
+    while numerics.knots is None and numerics.splits < _MOST_SPLITS:
+        finer = replace(numerics, splits=2 * numerics.splits)
+        other = with_slack(marginal, finer, values)
+        gaps = other.log_likelihood(values, 1) - loose.log_likelihood(values, 1)
+        if not np.sqrt(np.square(gaps).sum()) > 0.01:
+            break
+        loose, numerics = other, finer
+    return loose, numerics

@@ -1,0 +1,1 @@
+"""The jitted loops that serve every model. Each is compiled once and cached."""

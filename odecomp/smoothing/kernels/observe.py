@@ -1,0 +1,77 @@
+"""The likelihood of the measurements, given curves."""
+
+from typing import Any
+
+import numpy as np
+
+from odecomp.compiler.kernel import OBSERVE
+from odecomp.numerics import lanes
+from odecomp.numerics.jit import entry
+from odecomp.smoothing.kernels.density import LOG_ROOT_2PI, NORMAL, terms
+from odecomp.smoothing.kernels.program import load_slots, set_moment
+
+#: What `details` holds for each row.
+DETAILS = LOG_DENSITY, LOCATION, SCALE, BY_LOCATION, BY_SCALE, ON_LOCATION, ON_SCALE = range(7)
+
+
+def work_cells(program: Any, slots: int, observations: int) -> int:
+    return int(program.slots_at + slots + 3 * observations)
+
+
+@entry
+def observe(
+    program: Any,
+    moments: Any,
+    rows: Any,
+    subject_of: Any,
+    occasions: Any,
+    slots: Any,
+    curves: Any,
+    memory: Any,
+    totals: Any,
+    details: Any,
+) -> None:
+    """Add to `totals`, as (subject, group, lane).
+
+    `details` is empty, or (detail, row, group, lane).
+    """
+    d, groups, count = program.states, slots.shape[1], len(rows.value)
+    r = lanes.cells(memory)
+    out, seen = r + program.outputs_at, r + (program.slots_at + slots.shape[2])
+    for i in range(len(memory) - program.slots_at - slots.shape[2]):
+        seen[i] = np.nan
+    for task in range(len(occasions) * groups):
+        occasion, group = occasions[task // groups], task % groups
+        load_slots(program, slots, subject_of[occasion], group, r)
+        x = lanes.cells(curves) + group * curves.shape[1] * d
+        total = lanes.full(0.0)
+        for i in range(moments.first[occasion], moments.first[occasion + 1]):
+            if program.inputs > 0 or len(program.functions) > 0:
+                set_moment(program, r, moments, i)
+            r[0] = moments.time[i]
+            for k in range(d):
+                r[1 + k] = x[i * d + k]
+            lanes.call(program.address, OBSERVE + 2 * rows.observation[i], r)
+            location, scale = out[0], out[1]
+
+            # The usual row, with no logarithm or division while the scale stays the same.
+            last = seen + 3 * rows.observation[i]
+            if rows.family[i] == NORMAL and rows.censored[i] == 0 and details.size == 0:
+                same = lanes.largest(1.0 - (scale == last[0])) == 0.0
+                if same or lanes.largest(scale == 0.0) == 0.0:
+                    if not same:
+                        last[0], last[1] = scale, lanes.log(scale) + LOG_ROOT_2PI
+                        last[2] = 0.5 / (scale * scale)
+                    squares = rows.weight[i] * (rows.value[i] - location) ** 2 + rows.spread[i]
+                    total += rows.constant[i] - rows.freedom[i] * last[1] - squares * last[2]
+                    continue
+
+            row = terms(rows, i, location, scale)
+            total += row.log_density
+            if details.size > 0:
+                at, stride = lanes.cells(details) + (i * groups + group), count * groups
+                at[LOG_DENSITY * stride] = row.log_density
+                at[LOCATION * stride], at[SCALE * stride] = location, scale
+                at[BY_LOCATION * stride], at[BY_SCALE * stride] = row.by_location, row.by_scale
+                at[ON_LOCATION * stride], at[ON_SCALE * stride] = row.on_location, row.on_scale
+        lanes.cells(totals)[subject_of[occasion] * groups + group] += total

@@ -1,0 +1,179 @@
+"""Each subject's log likelihood, with the splines integrated out."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from odecomp.arrays import Floats, Ints
+from odecomp.numerics.lanes import WIDTH
+from odecomp.smoothing.evidence import Evidence
+from odecomp.smoothing.exact import Batch, ExactCurves, Resolution, Values, aligned_cells
+from odecomp.smoothing.kernels import integrate, observe
+from odecomp.smoothing.mesh import Splines, penalty_blocks
+
+_NOTHING = np.empty((0, 0, 0, WIDTH))
+#: Cells of curves that one call fills, few enough to stay in the processor's cache.
+_CHUNK_CELLS = 12_000
+_INNER_STEPS = 40
+
+
+def adhesion_name(state: str) -> str:
+    return f"adhesion({state})"
+
+
+@dataclass(frozen=True)
+class Slack:
+    """Room for the curves to depart from the ODE."""
+
+    splines: Splines
+    mesh: integrate.Mesh
+    #: The splines are added to the exact curves. Otherwise, as in the papers, they are the curves.
+    about_exact: bool
+    #: For each state, the adhesion that stands in when the values give none or a greater one.
+    tightest: Floats
+    #: Inner steps. One is exact for a linear Gaussian model.
+    steps: int = _INNER_STEPS
+
+
+@dataclass
+class Evaluation:
+    """The batch is each array's last axis, except in `curves`, which is in lanes."""
+
+    log_likelihood: Floats
+    curves: Floats
+    #: (`observe.DETAILS`, row, batch), if asked for.
+    details: Floats | None = None
+    #: With slack: (`integrate.TOTALS`, subject, batch), the weighted ODE residuals as
+    #: (node * state, batch) if details were asked for, and the spline coefficients.
+    totals: Floats | None = None
+    residuals: Floats | None = None
+    c: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Marginal:
+    exact: ExactCurves
+    evidence: Evidence
+    resolution: Resolution = field(default_factory=Resolution)
+    slack: Slack | None = None
+
+    @cached_property
+    def first_row(self) -> Ints:
+        """Subject i has the rows first_row[i]:first_row[i + 1]."""
+        return self.evidence.moments.first[self.first_occasion]
+
+    @cached_property
+    def first_occasion(self) -> Ints:
+        return np.searchsorted(self.exact.subject, np.arange(self.exact.dataset.subjects + 1))
+
+    @cached_property
+    def cells(self) -> int:
+        """What one group of lanes fills, as a measure of memory and of work."""
+        moments = len(self.evidence.rows.time) + (
+            3 * len(self.slack.mesh.nodes.time) if self.slack else 0
+        )
+        return max(moments * self.exact.program.states, 1) * (
+            WIDTH if self.exact.timeline.moves else 1
+        )
+
+    def log_likelihood(self, values: Values, size: int) -> Floats:
+        """As (subject, batch), and -inf where a curve or density is undefined."""
+        chunk = WIDTH * max(_CHUNK_CELLS // self.cells, 1)
+        if size <= 2 * chunk:
+            return self.evaluate(values, size).log_likelihood
+        parts = [
+            self.evaluate(columns(values, slice(at, at + chunk)), min(chunk, size - at))
+            for at in range(0, size, chunk)
+        ]
+        return np.concatenate([part.log_likelihood for part in parts], axis=1)
+
+    def evaluate(
+        self,
+        values: Values,
+        size: int,
+        details: bool = False,
+        subjects: Ints | None = None,
+        start: Floats | None = None,
+        rng: np.random.Generator | None = None,
+    ) -> Evaluation:
+        """Results for other `subjects` than those listed are rubbish.
+
+        With slack, `start` is a guess at `c`, and an `rng` makes the curves posterior draws.
+        """
+        exact, batch = self.exact, self.exact.batch(values, size)
+        occasions = exact.occasions
+        if subjects is not None and len(subjects) < exact.dataset.subjects:
+            occasions = np.flatnonzero(np.isin(exact.subject, subjects))
+        frozen = self.slack is not None and not self.slack.about_exact
+        curves = exact.read(batch, self.evidence.moments, self.resolution, occasions, frozen)
+        result = Evaluation(curves, curves)
+        if self.slack:
+            self._integrate(self.slack, batch, values, occasions, start, rng, result)
+        if details or not self.slack:
+            self._observe(batch, occasions, details, result)
+        if result.totals is not None and result.residuals is not None:
+            result.log_likelihood = result.totals[integrate.MARGINAL]
+            result.residuals = (
+                batch.from_lanes(result.residuals.swapaxes(0, 1)) if details else None
+            )
+        result.log_likelihood[~(result.log_likelihood < np.inf)] = -np.inf
+        return result
+
+    def _observe(self, batch: Batch, occasions: Ints, details: bool, result: Evaluation) -> None:
+        exact, evidence = self.exact, self.evidence
+        totals = np.zeros((exact.dataset.subjects, batch.groups, WIDTH))
+        shape = len(observe.DETAILS), len(evidence.rows.time), batch.groups, WIDTH
+        detail = np.empty(shape) if details else _NOTHING
+        cells = observe.work_cells(
+            exact.program, batch.slots.shape[2], len(exact.model.observations)
+        )
+        observe.observe(
+            exact.program, evidence.moments, evidence.measurements, exact.subject, occasions,
+            batch.slots, result.curves, np.empty((cells, WIDTH)), totals, detail,
+        )  # fmt: skip
+        result.log_likelihood = batch.from_lanes(totals)
+        result.details = batch.from_lanes(detail) if details else None
+
+    def _integrate(
+        self,
+        slack: Slack,
+        batch: Batch,
+        values: Values,
+        occasions: Ints,
+        start: Floats | None,
+        rng: np.random.Generator | None,
+        result: Evaluation,
+    ) -> None:
+        exact, mesh, d = self.exact, slack.mesh, self.exact.program.states
+        gamma = np.empty((d, batch.size))
+        for k, state in enumerate(exact.model.states):
+            gamma[k] = np.minimum(values.get(adhesion_name(state), np.inf), slack.tightest[k])
+        c = np.zeros((batch.groups, mesh.first[-1], WIDTH))
+        if start is not None:
+            c[:] = batch.to_lanes(start).swapaxes(0, 1)
+        nodes = exact.read(batch, mesh.nodes, self.resolution, occasions, not slack.about_exact)
+        residuals = np.empty((batch.groups, len(mesh.nodes.time) * d, WIDTH))
+        noise = rng.standard_normal(c.shape) if rng else np.empty((0, 0, WIDTH))
+        totals = np.zeros((len(integrate.TOTALS), exact.dataset.subjects, batch.groups, WIDTH))
+        largest = np.diff(mesh.first).max()
+        cells = integrate.work_cells(
+            exact.program, batch.slots.shape[2], largest, slack.splines.order
+        )
+        integrate.integrate(
+            exact.program, penalty_blocks(d, exact.kernel.entries), mesh, self.evidence.moments,
+            self.evidence.measurements, exact.subject, occasions, batch.slots,
+            np.ascontiguousarray(batch.to_lanes(gamma).swapaxes(0, 1)), slack.about_exact,
+            slack.steps, integrate.Curves(nodes, result.curves, c, residuals, noise),
+            aligned_cells(cells), totals,
+        )  # fmt: skip
+        result.totals, result.residuals = batch.from_lanes(totals), residuals
+        result.c = batch.from_lanes(c.swapaxes(0, 1))
+
+
+def columns(values: Values, which: slice | Ints) -> dict[str, Floats]:
+    """Some of a batch's parameter sets."""
+    return {
+        name: value[..., which] if getattr(value, "ndim", 0) and value.shape[-1] > 1 else value
+        for name, value in values.items()
+    }
