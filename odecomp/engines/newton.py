@@ -12,7 +12,7 @@ from odecomp.arrays import Bools, Floats, Ints
 #: A curvature is any positive semi-definite stand-in for the Hessian, such as J'J.
 Expand = Callable[[Floats, Ints], tuple[Floats, Floats, Floats]]
 
-_LEAST_DAMPING, _MOST_DAMPING = 1e-13, 1e12
+_LEAST_DAMPING, _MOST_DAMPING = 1e-12, 1e12
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ def minimize(
     starts: Floats,
     *,
     tolerance: float = 1e-8,
+    tolerable: float = 0.02,
     iterations: int = 200,
     longest_step: float = np.inf,
     damping: float = 1e-3,
@@ -39,6 +40,7 @@ def minimize(
 ) -> Minima:
     """Levenberg-Marquardt from each row of `starts`, until a full step would gain < `tolerance`.
 
+    A start that can get no further has converged if a full step promises less than `tolerable`.
     No coordinate moves further than `longest_step` at a time. `hopeless(points, values, iteration)`
     may mark starts that are not worth pursuing.
     """
@@ -69,7 +71,7 @@ def minimize(
         # Rounding can hide the last little gain. Flat ground can offer endless tiny ones.
         stalled = (np.abs(gain) < tolerance) & (hoped < tolerance)
         stalled |= dampings[which] > _MOST_DAMPING
-        converged[which[stalled]] = full_gain[~done][stalled] < 1e6 * tolerance
+        converged[which[stalled]] = full_gain[~done][stalled] < tolerable
         active[which[stalled & (~better | converged[which])]] = False
         if hopeless:
             active &= ~hopeless(point, value, iteration)
@@ -86,18 +88,18 @@ def _steps(
     gradient: Floats, curvature: Floats, damping: Floats, longest: float
 ) -> tuple[Floats, Floats]:
     """The damped steps, and what undamped ones would gain."""
-    diagonal = np.diagonal(curvature, axis1=1, axis2=2)
-    # Marquardt's scaling, but a flat coordinate is damped as if it could only go `longest`.
+    # On flat ground, as near a bound, a coordinate is damped so that it goes about `longest`.
     reach = np.abs(gradient) / longest
-    scale = 1 / np.sqrt(np.maximum(diagonal, reach) + 1e-200)
+    scale = 1 / np.sqrt(np.diagonal(curvature, axis1=1, axis2=2) + reach + 1e-200)
     scaled = curvature * scale[:, :, None] * scale[:, None, :]
-    ridges = np.empty((2, len(damping), 1, 1))
-    ridges[0, :, 0, 0], ridges[1] = damping, _LEAST_DAMPING * 10
-    matrices = scaled + ridges * np.eye(gradient.shape[1])
+    ridges = np.empty((2, *gradient.shape))
+    ridges[0], ridges[1] = damping[:, None], _LEAST_DAMPING
+    ridges += reach * scale * scale
+    matrices = scaled + ridges[..., None] * np.eye(gradient.shape[1])
     damped, full = -scale * np.linalg.solve(matrices, (gradient * scale)[None, :, :, None])[..., 0]
-    furthest = np.abs(damped).max(axis=1, keepdims=True)
-    shrink = np.minimum(1, longest / np.maximum(furthest, 1e-300)) if longest < np.inf else 1
-    return damped * shrink, np.abs(0.5 * (gradient * full).sum(axis=1))
+    if longest < np.inf:
+        damped /= np.maximum(np.abs(damped).max(axis=1, keepdims=True) / longest, 1)
+    return damped, np.abs(0.5 * (gradient * full).sum(axis=1))
 
 
 def _next_damping(damping: Floats, gain: Floats, hoped: Floats) -> Floats:
@@ -145,7 +147,9 @@ def gauss_newton(
             rss = r @ r + negligible
             return np.log([rss]) / 2, (r @ J)[None] / rss, (J.T @ J)[None] / rss
 
-    found = minimize(expand, point[None], tolerance=tolerance, iterations=iterations)
+    found = minimize(
+        expand, point[None], tolerance=tolerance, tolerable=1e-7, iterations=iterations
+    )
     r = np.asarray(residual(found.point[0]), float)
     rss, freedom = float(r @ r), len(r) - len(point)
     exact = rss < 1e4 * negligible

@@ -1,1 +1,1 @@
-"""inference."""
+"""From a model and data to optima and posteriors."""

@@ -1,0 +1,186 @@
+"""`sample` and `fit`."""
+
+import os
+from collections.abc import Callable, Mapping
+from concurrent.futures import Executor
+from functools import partial
+from numbers import Integral
+from typing import Any, TypeVar
+
+import numpy as np
+
+from odecomp.data import Dataset, read_data, select
+from odecomp.engines.progress import Progress
+from odecomp.errors import DataError, ModelError
+from odecomp.inference.estimation import estimate
+from odecomp.inference.optimum import Request
+from odecomp.inference.sampling import Plan, draw
+from odecomp.language import Model, compile
+from odecomp.numerics.splines import Knots
+from odecomp.results import Estimate, Posterior
+
+Result = TypeVar("Result", Estimate, Posterior)
+Source = Model | str | os.PathLike[str]
+
+MAX_DRAWS = 10_000_000
+
+
+def sample(
+    model: Source,
+    data: Any,
+    *,
+    seed: int | None = None,
+    draws: int | None = None,
+    chains: int = 4,
+    workers: int | None = None,
+    adhesion: str = "estimate",
+    start: Mapping[str, float] | None = None,
+    proposal: str = "mixture",
+    knots: Knots | None = None,
+    order: int | None = None,
+    columns: Mapping[str, str] | None = None,
+    separately: bool = False,
+    executor: Executor | None = None,
+    progress: bool = True,
+) -> Any:
+    """Draw from the posterior. Returns a `Posterior`, or with `separately` a dict of them by id.
+
+    Args:
+        seed: gives the same draws with any number of `workers`. Left out, one is chosen and kept
+            in the result's settings.
+        draws: in each chain. Left out, sampling goes on until ESS >= 400 and R-hat <= 1.01.
+        workers: threads; by default one for each core, where they pay.
+        adhesion: "estimate" or "exact", for the equations whose adhesion the model does not state.
+        start: values from which to search, besides the automatic ones.
+        proposal: for one series; see `odecomp.engines.metropolis`.
+        knots, order: the splines' breakpoints or their count, and degree plus one.
+        columns: maps the names that the model needs to the data's columns.
+        executor: runs the subjects of `separately`.
+        progress: show a bar on stderr once a second has passed.
+    """
+    _choice("adhesion", adhesion, "estimate", "exact")
+    _choice("proposal", proposal, "mixture", "triangular", "trapezoidal")
+    seed = int(np.random.default_rng().integers(2**32)) if seed is None else _count("seed", seed, 0)
+    plan = Plan(
+        seed,
+        None if draws is None else _count("draws", draws, 1),
+        _count("chains", chains, 1),
+        _count("workers", (os.cpu_count() or 1) if workers is None else workers, 1),
+        progress and not separately,
+        proposal,
+    )
+    if plan.chains > 1000 or plan.chains * (plan.draws or 0) > MAX_DRAWS:
+        raise ModelError(f"the limits are 1,000 chains and {MAX_DRAWS:,} draws in all")
+    request = Request(True, adhesion, knots, order, start=dict(start or {}))
+    settings = _settings(
+        request, seed=seed, draws=plan.draws, chains=plan.chains, proposal=proposal
+    )
+    job = partial(_posterior, request, plan, settings)
+    return _run(job, model, data, columns, separately, executor, progress)
+
+
+def fit(
+    model: Source,
+    data: Any,
+    *,
+    start: Mapping[str, float] | None = None,
+    adhesion: str = "exact",
+    smoothing: str = "reml",
+    bands: str = "bayesian",
+    knots: Knots | None = None,
+    order: int | None = None,
+    columns: Mapping[str, str] | None = None,
+    separately: bool = False,
+    executor: Executor | None = None,
+    progress: bool = True,
+) -> Any:
+    """Maximise the likelihood times the written priors, with random effects integrated out.
+
+    Returns an `Estimate`, or with `separately` a dict of them by id. Other options are `sample`'s.
+
+    Args:
+        adhesion: "exact", "estimate" or "bic".
+        smoothing: "reml" or "gcv", which chooses the roughness of unknown functions.
+        bands: "bayesian", or the narrower "sandwich", which ignores the bias of smoothing.
+    """
+    _choice("adhesion", adhesion, "exact", "estimate", "bic")
+    _choice("smoothing", smoothing, "reml", "gcv")
+    _choice("bands", bands, "bayesian", "sandwich")
+    request = Request(False, adhesion, knots, order, smoothing, dict(start or {}))
+    job = partial(_estimate, request, _settings(request, smoothing=smoothing, bands=bands))
+    return _run(job, model, data, columns, separately, executor, progress)
+
+
+def _posterior(
+    request: Request, plan: Plan, settings: Any, model: Model, dataset: Dataset
+) -> Posterior:
+    with np.errstate(all="ignore"):
+        return Posterior(draw(model, dataset, request, plan, settings))
+
+
+def _estimate(request: Request, settings: Any, model: Model, dataset: Dataset) -> Estimate:
+    with np.errstate(all="ignore"):
+        return Estimate(
+            estimate(model, dataset, request, settings, settings["bands"] == "sandwich")
+        )
+
+
+def _run(
+    job: Callable[[Model, Dataset], Result],
+    source: Source,
+    data: Any,
+    columns: Mapping[str, str] | None,
+    separately: bool,
+    executor: Executor | None,
+    progress: bool,
+) -> Result | dict[Any, Result]:
+    model = compile(source)
+    if separately and model.blocks:
+        raise ModelError(
+            "separately=True fits one subject at a time, so nothing can `vary` between subjects",
+            suggestion="Remove the `vary` statements, or leave out separately.",
+        )
+    model, dataset = read_data(model, data, columns)
+    if not separately:
+        return job(model, dataset)
+    if dataset.ids is None:
+        raise DataError("separately=True needs an `id` column; name it with columns=", dataset.file)
+    parts = (select(dataset, [subject]) for subject in range(dataset.subjects))
+    results = {}
+    with Progress(progress) as bar:
+        bar.stage("fitting", "subjects", dataset.subjects)
+        found = (executor.map if executor else map)(partial(_one_subject, job, model), parts)
+        for label, result in zip(dataset.ids, found, strict=True):
+            results[label] = result
+            bar.add(1, "subjects")
+    return results
+
+
+def _one_subject(job: Callable[[Model, Dataset], Result], model: Model, dataset: Dataset) -> Result:
+    try:
+        return job(model, dataset)
+    except DataError as error:
+        message = f"subject {dataset.ids and dataset.ids[0]}: {error.message}"
+        raise DataError(message, error.file, error.row, error.column) from None
+
+
+def _settings(request: Request, **others: Any) -> dict[str, Any]:
+    return {
+        "method": "sample" if request.sampling else "fit",
+        "adhesion": request.adhesion,
+        "knots": None if request.knots is None else np.asarray(request.knots, object).tolist(),
+        "order": request.order,
+        "start": dict(request.start),
+        **others,
+    }
+
+
+def _choice(name: str, value: object, *allowed: str) -> None:
+    if value not in allowed:
+        raise ModelError(f"{name} must be {' or '.join(map(repr, allowed))}, not {value!r}")
+
+
+def _count(name: str, value: Any, least: int) -> int:
+    if not isinstance(value, Integral) or value < least:
+        raise ModelError(f"{name} must be a whole number, at least {least}, not {value!r}")
+    return int(value)

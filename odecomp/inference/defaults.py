@@ -1,0 +1,65 @@
+"""Wide, proper priors for what the model leaves without one, scaled from the data."""
+
+import numpy as np
+
+from odecomp.inference.coordinates import Belief, Coordinate
+from odecomp.inference.located import Located, inverse
+from odecomp.inference.space import Space
+
+_WIDE = 10.0
+_WIDE_LOG = 2.5
+
+
+def with_default_priors(located: Located) -> Located:
+    """Each is scaled from the optimum where the data pin that down, else from the rough size."""
+    space = located.space
+    wishart = {f"sd({name})" for block in space.blocks if block.wishart for name in block.names}
+    lacking = [
+        c for c in space.coordinates if not (c.prior or c.role == "partial" or c.name in wishart)
+    ]
+    if not lacking:
+        return located
+    values, slopes = space.slopes(located.best)
+    errors = np.sqrt(np.abs(np.diag(inverse(located.optima.curvature[0]))))
+    changes = {}
+    for coordinate in lacking:
+        i = space.names.index(coordinate.name)
+        pinned = errors[i] * slopes[i] < abs(values[i]) or (coordinate.linear and errors[i] < 2)
+        changes[coordinate.name] = {"prior": _default(coordinate, values[i] if pinned else None)}
+    return located.in_space(space.changed(changes)).polished()
+
+
+def _default(coordinate: Coordinate, estimate: float | None) -> Belief:
+    low, high, size = coordinate.lower, coordinate.upper, coordinate.size
+    reach = max(abs(estimate or 0), size)
+    if np.isfinite([low, high]).all():
+        return Belief("uniform", (low, high))
+    if coordinate.role == "spread":
+        return Belief("halfnormal", (size,))
+    if coordinate.linear:
+        return Belief("normal", (estimate or coordinate.centre, _WIDE_LOG * size))
+    if coordinate.role == "noise" and 0 <= low < 1e-6 * size:
+        return Belief("halfnormal", (max(_WIDE * (estimate or 0), 3 * size),))
+    if low == 0:
+        return Belief("lognormal", (float(np.log(estimate or size)), _WIDE_LOG))
+    return Belief("normal", (float(np.clip(0, low, high)), _WIDE * reach))
+
+
+def describe_priors(space: Space) -> dict[str, str]:
+    described = {}
+    for coordinate in space.coordinates:
+        if prior := coordinate.prior:
+            name = coordinate.name
+            described["precision" + name[2:] if prior.on_precision else name] = str(prior)
+    for block in space.blocks:
+        names = ",".join(block.names)
+        if block.wishart:
+            scale = [list(row) for row in block.wishart.scale]
+            described[f"precision({names})"] = f"wishart({block.wishart.df:g}, {scale})"
+        elif len(block.names) > 1 and space.density:
+            described[f"corr({names})"] = "lkj(2) (default)"
+    for shape in space.functions if space.density else ():
+        described[shape.name] = (
+            f"smooth, with level and trend normal({shape.centre:.3g}, {10 * shape.size:.3g}) (default)"
+        )
+    return described

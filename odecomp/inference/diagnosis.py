@@ -1,0 +1,135 @@
+"""Findings: what is wrong with a result, and what to do about it."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from odecomp.arrays import Bools, Floats
+from odecomp.inference.located import Located, inverse
+from odecomp.inference.outcome import Finding
+from odecomp.inference.space import Space
+
+#: With the information scaled to a unit diagonal, a smaller eigenvalue is rounding error.
+FLAT = 1e-10
+#: An estimate is not identified if its standard error is this many times its size.
+_HOPELESS = 10.0
+#: Optima within this many nats of the best are worth showing.
+_RIVAL = 3.0
+
+
+def listed(names: Iterable[str]) -> str:
+    *most, last = names
+    return f"{', '.join(most)} and {last}" if most else last
+
+
+def unidentified(space: Space, point: Floats, information: Floats, bend: Floats) -> Bools:
+    """The coordinates that the data leave open, unless a written prior pins them down."""
+    count = len(space.coordinates)
+    penalised = np.where(np.arange(space.size) < count, 0, bend)
+    curvature = information + np.diag(penalised)
+    variance = np.abs(np.diag(inverse(curvature, FLAT / 100)))
+    traded = variance * np.diag(curvature) > 0.1 / FLAT
+    values, slopes = (np.append(part, np.ones(space.size - count)) for part in space.slopes(point))
+    sizes = np.append([c.size for c in space.coordinates], np.full(space.size - count, 1e4))
+    vague = np.sqrt(variance) * slopes > _HOPELESS * np.maximum(np.abs(values), sizes)
+    unseen = np.diag(curvature) == 0
+
+    written = np.zeros(space.size, bool)
+    written[:count] = [
+        bool(c.prior and c.prior.written and c.prior.family != "flat") for c in space.coordinates
+    ]
+    with_priors = np.sqrt(np.abs(np.diag(inverse(curvature + np.diag(bend * written)))))
+    loose = with_priors * slopes > 0.3 * np.abs(values)
+    if written.any():
+        vague &= with_priors * slopes > _HOPELESS * np.maximum(np.abs(values), sizes)
+    mean, noise = space.having("parameter"), space.having("noise")
+    return ((traded | unseen) & loose & (mean | noise)) | (vague & mean)
+
+
+def not_identified(space: Space, open_: Bools) -> list[Finding]:
+    names = [name for name, flag in zip(space.names, open_, strict=False) if flag]
+    names += [f"{name}(t)" for name, where in space.weights.items() if open_[where].any()]
+    if not names:
+        return []
+    what = (
+        f"The data do not determine {names[0]}: very different values fit equally well."
+        if len(names) == 1
+        else f"The data do not determine {listed(names)} separately: they trade off, or barely affect the fit."
+    )
+    cure = "Fix one, give it an informative prior, simplify the model, or measure more."
+    return [Finding("not-identified", f"{what} {cure}")]
+
+
+def multiple_optima(located: Located, open_: Bools) -> list[Finding]:
+    space, optima = located.space, located.optima
+    values, _ = space.evaluate(optima.point)
+    errors = np.sqrt(np.abs(np.diagonal(inverse(optima.curvature), 0, 1, 2)))
+    apart = np.abs(optima.point - optima.point[0]) > np.maximum(np.minimum(errors, errors[0]), 0.02)
+    apart = (apart & space.having("parameter", "spread") & ~open_)[:, : len(space.names)]
+    # Optima that differ in their adhesions are two readings of a misfit, not rival estimates.
+    alike = (np.abs(optima.point - optima.point[0])[:, space.having("adhesion")] < 3).all(axis=1)
+    rivals = np.flatnonzero(
+        apart.any(axis=1) & alike & optima.converged & (optima.value < optima.value[0] + _RIVAL)
+    )[:3]
+    if not len(rivals):
+        return []
+    names = [
+        name for name, flag in zip(space.names, apart[rivals].any(axis=0), strict=True) if flag
+    ]
+    shown = [
+        f"({number}) {', '.join(f'{name} = {values[name][i]:.4g}' for name in names)}"
+        + (f", {max(optima.value[i] - optima.value[0], 0):.2f} nats worse" if i else "")
+        for number, i in enumerate([0, *rivals], 1)
+    ]
+    summary = "mixes them, so its means describe none" if space.density else "shows the first"
+    return [
+        Finding(
+            "multiple-optima",
+            f"Several optima fit about equally well: {'; '.join(shown)}. The summary {summary}. "
+            "Choose one with a constraint, such as `ka > ke`, or with a prior.",
+        )
+    ]
+
+
+def ode_misfit(states: tuple[str, ...], loosened: bool) -> list[Finding]:
+    if not states:
+        return []
+    effect = (
+        "The curves were allowed to depart from it, which widens the intervals."
+        if loosened
+        else 'The estimates assume it all the same; adhesion="estimate" would allow for the misfit.'
+    )
+    return [
+        Finding(
+            "ode-misfit",
+            f"The data reject the equation for {listed(states)}: they depart from its solution "
+            f"smoothly, by more than noise would. {effect} Look for a missing term or input, "
+            "where the plot of the ODE residuals shows the departure.",
+        )
+    ]
+
+
+def chains_not_converged(
+    names: list[str], ess: Floats, r_hat: Floats, interrupted: bool
+) -> Finding:
+    worst = int(np.nan_to_num(ess).argmin())
+    state = (
+        f"the least effective sample size is {ess[worst]:.0f} ({names[worst]}) and the largest "
+        f"R-hat {np.nan_to_num(r_hat, nan=1).max():.3f}, where 400 and 1.01 are needed"
+    )
+    if interrupted:
+        return Finding(
+            "not-converged", f"Sampling was interrupted: {state}. Run it again to finish."
+        )
+    return Finding(
+        "not-converged",
+        f"The chains have not settled or mixed well enough to be trusted: {state}. Ask for more "
+        "draws, or give priors or constraints to the parameters that the data say little about.",
+    )
+
+
+OPTIMUM_NOT_CONVERGED = Finding(
+    "not-converged",
+    "The optimiser stopped before reaching an optimum, so the estimates are only the best values "
+    "found. Give starting values or constraints, or simplify the model.",
+)

@@ -1,0 +1,69 @@
+"""A population's posterior, as the hierarchical engine sees it."""
+
+from typing import Any
+
+import numpy as np
+
+from odecomp.arrays import Floats
+from odecomp.engines.hierarchy import Guide, Hierarchy
+from odecomp.engines.mixture import Mixture
+from odecomp.inference.objective import PopulationObjective
+from odecomp.inference.search import Optima
+from odecomp.smoothing.kernels.observe import ON_LOCATION
+from odecomp.smoothing.marginal import columns
+
+_STEP = 1e-3
+
+
+def hierarchy_of(objective: PopulationObjective) -> Hierarchy:
+    space, effects, marginal = objective.space, objective.effects, objective.marginal
+
+    def shared(points: Floats) -> tuple[dict[str, Any], Floats, Floats, Floats]:
+        values, prior = space.evaluate(points)
+        return values, prior, *effects.distribution(values, len(points))
+
+    def likelihood(values: dict[str, Any], vectors: Floats) -> Floats:
+        return marginal.log_likelihood(values | effects.own(values, vectors), vectors.shape[2])
+
+    return Hierarchy(shared, likelihood)
+
+
+def guide_of(objective: PopulationObjective, point: Floats) -> Guide:
+    subjects = objective.subjects_at(point)
+    mode, gradient, information = (
+        array[:, 0]
+        for array in (
+            subjects.conditional.mode,
+            subjects.conditional.gradient,
+            subjects.conditional.information,
+        )
+    )
+    pull = (information @ mode[..., None])[..., 0] - gradient
+    noise = objective.space.having("noise")
+    return Guide(
+        point,
+        np.moveaxis(information, 0, 2).copy(),
+        pull.T.copy(),
+        (subjects.cross * ~noise).swapaxes(0, 1).copy(),
+        _sharpening(objective, point),
+    )
+
+
+def _sharpening(objective: PopulationObjective, point: Floats) -> Floats:
+    """How the rows' mean log information follows each noise coordinate."""
+    noise, own = objective.space.having("noise"), objective.values_at(point)
+    moves = np.concatenate([np.zeros((1, len(point))), _STEP * np.eye(len(point))[noise]])
+    values = objective.space.evaluate(point + moves)[0]
+    values |= columns({name: own[name] for name in objective.effects.names}, slice(1))
+    details = objective.marginal.evaluate(values, len(moves), details=True).details
+    assert details is not None
+    slopes = np.zeros(len(point))
+    ratios = details[ON_LOCATION, :, 1:] / details[ON_LOCATION, :, :1]
+    slopes[noise] = np.nan_to_num(np.log(ratios), posinf=0, neginf=0).mean(axis=0) / _STEP
+    return slopes
+
+
+def mixture_of(optima: Optima, covariances: Floats) -> Mixture:
+    """Each optimum gets its Laplace mass, but enough to be tried."""
+    log_mass = 0.5 * np.linalg.slogdet(covariances)[1] - optima.value
+    return Mixture(np.exp(log_mass - log_mass.max()) + 0.05, optima.point, 1.1 * covariances, 15.0)

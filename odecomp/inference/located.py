@@ -1,0 +1,133 @@
+"""The optima found so far, and polishing them until the numerics do not matter."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from odecomp.arrays import Floats
+from odecomp.inference.objective import Objective, PopulationObjective
+from odecomp.inference.search import Optima, distinct
+from odecomp.inference.space import Space
+from odecomp.smoothing.exact import Resolution, Values
+from odecomp.smoothing.kernels.observe import LOCATION, ON_LOCATION, ON_SCALE, SCALE
+from odecomp.smoothing.marginal import Marginal
+from odecomp.smoothing.numerics import Numerics
+
+_FINEST = 1e-12
+#: The splines' error may shift an estimate by this many standard errors, for sample and for fit.
+_ALLOWED = {True: 0.02, False: 0.002}
+
+
+@dataclass(frozen=True)
+class Located:
+    objective: Objective
+    numerics: Numerics
+    optima: Optima
+
+    @property
+    def space(self) -> Space:
+        return self.objective.space
+
+    @property
+    def marginal(self) -> Marginal:
+        return self.objective.marginal
+
+    @property
+    def best(self) -> Floats:
+        return self.optima.point[0]
+
+    def in_space(self, space: Space) -> "Located":
+        """The same optima in other coordinates. Their curvatures are stale until polished."""
+        optima = replace(self.optima, point=space.carried(self.space, self.optima.point))
+        return Located(self.objective.changed(space=space), self.numerics, optima)
+
+    def with_marginal(self, marginal: Marginal, **numerics: Any) -> "Located":
+        objective = self.objective.changed(marginal=marginal)
+        return Located(objective, replace(self.numerics, **numerics), self.optima)
+
+    def polished(self, starts: Floats | None = None, **options: Any) -> "Located":
+        tolerance = 1e-3 if self.space.density else 1e-7
+        if self.marginal.slack or isinstance(self.objective, PopulationObjective):
+            tolerance = 1e-2 if self.space.density else 1e-4
+        points = self.optima.point if starts is None else starts
+        found = self.objective.minimize(points, tolerance, damping=1e-6, **options)
+        if not np.isfinite(found.value).any():
+            lost = Optima(
+                points, found.value, found.curvature, found.converged, np.ones(len(points))
+            )
+            return replace(self, optima=lost)
+        return replace(self, optima=distinct(found))
+
+
+def resolved(located: Located) -> tuple[Located, float]:
+    """With knots so fine that finer ones move no estimate; and the data's signal-to-noise ratio."""
+    values = located.objective.values_at(located.best)
+    exact, allowed = replace(located.marginal, slack=None), _ALLOWED[located.space.density]
+    tolerance = exact.resolution.tolerance
+    while True:
+        error, signal = _spline_error(exact, values, tolerance)
+        if not error > allowed or tolerance <= _FINEST or exact.exact.knots is not None:
+            break
+        tolerance = max(tolerance * np.clip(0.5 * allowed / error, 1e-3, 0.4), _FINEST)
+    if tolerance == exact.resolution.tolerance:
+        return located, signal
+    marginal = replace(located.marginal, resolution=Resolution(float(tolerance)))
+    return located.with_marginal(marginal, tolerance=float(tolerance)), signal
+
+
+def _spline_error(marginal: Marginal, values: Values, tolerance: float) -> tuple[float, float]:
+    """The distance, in units of the noise, between the curves and those on much finer knots."""
+    coarse, fine = (
+        replace(marginal, resolution=Resolution(level)).evaluate(values, 1, details=True).details
+        for level in (tolerance, max(tolerance / 300, _FINEST / 10))
+    )
+    assert coarse is not None
+    assert fine is not None
+    gap = np.nan_to_num(coarse - fine, posinf=0, neginf=0)
+    squares = fine[ON_LOCATION] * gap[LOCATION] ** 2 + fine[ON_SCALE] * gap[SCALE] ** 2
+    signal = np.nan_to_num(fine[ON_LOCATION] * fine[LOCATION] ** 2, posinf=0)
+    return float(np.sqrt(np.nansum(squares))), float(np.sqrt(signal.sum()))
+
+
+def inverse(curvature: Floats, ridge: float = 1e-11) -> Floats:
+    """The covariance, with a vast but finite variance along directions that are flat."""
+    scale = 1 / np.sqrt(np.diagonal(curvature, 0, -2, -1) + 1e-30)
+    scales = scale[..., :, None] * scale[..., None, :]
+    scaled = curvature * scales
+    np.einsum("...ii->...i", scaled)[...] = 1 + ridge
+    return np.linalg.inv(scaled) * scales
+
+
+def rescaled(located: Located, signal: float) -> Located:
+    """With each unbounded coordinate linear over its uncertainty, and logarithmic beyond."""
+    space, curvature = located.space, located.optima.curvature[0]
+    plain = [
+        (i, c)
+        for i, c in enumerate(space.coordinates)
+        if not c.linear and c.limits(dict.fromkeys(space.names, 1.0)) == (None, None)
+    ]
+    if not plain:
+        return located
+    values, slopes = space.slopes(located.best)
+    errors = np.sqrt(np.abs(np.diag(inverse(curvature))))
+    # A difference must still move the curves by far more than their rounding error.
+    visible = 0.02 * signal / np.sqrt(np.diag(curvature) + 1e-300)
+    changes = {
+        c.name: {
+            "scale": min(slopes[i] * max(2 * errors[i], visible[i]), max(c.size, abs(values[i])))
+        }
+        for i, c in plain
+    }
+    return located.in_space(space.changed(changes))
+
+
+def settled(located: Located) -> tuple[Located, float]:
+    """Polish, for as long as that changes what knots and coordinates are needed."""
+    for _ in range(8):
+        before = located.optima.value[0]
+        located, signal = resolved(located)
+        located = rescaled(located, signal).polished()
+        if located.optima.converged[0] and not before - located.optima.value[0] > 2:
+            break
+    return located, signal

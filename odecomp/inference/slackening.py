@@ -1,0 +1,216 @@
+"""Which equations get slack, and the optima once they have it.
+
+An adhesion far above its threshold leaves the likelihood that of the exact ODE. If a scan shows
+that its posterior lies there, that posterior is its prior and the slack need not be computed.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from odecomp.arrays import Floats
+from odecomp.inference.coordinates import Belief
+from odecomp.inference.located import Located
+from odecomp.inference.unknowns import adhesion_coordinate, written_belief
+from odecomp.smoothing.adhesion import TIGHT, refined_slack, rough_slack, thresholds
+from odecomp.smoothing.kernels.density import NORMAL
+from odecomp.smoothing.kernels.integrate import FREEDOM, MARGINAL
+from odecomp.smoothing.kernels.observe import LOG_DENSITY
+from odecomp.smoothing.marginal import Marginal, adhesion_name
+from odecomp.smoothing.numerics import suits_papers
+
+#: The default prior is exponential, as Jaeger and Lambert's, with this many thresholds for a mean.
+DEFAULT_MEAN = 1e5
+
+_LEVELS = 10.0 ** np.arange(1, -7, -1)
+#: The posterior mass that may be misplaced by treating an equation as exact.
+_NEGLIGIBLE = 0.005
+#: Nats that refitting the parameters might add to a gain found with them held.
+_MARGIN = 4.0
+#: Above this signal-to-noise ratio for each row, the residuals are rounding error.
+_NOISE_FREE = 1e7
+
+
+@dataclass(frozen=True)
+class Slackened:
+    located: Located
+    #: The adhesions that are estimated but too tight to matter, with their priors.
+    idle: dict[str, Belief]
+    #: The equations that the data reject.
+    rejected: tuple[str, ...] = ()
+
+
+def slackened(exact: Located, mode: str, signal: float) -> Slackened:
+    """`mode` is "estimate", "exact" or "bic", for the adhesions that the model does not state."""
+    model, values = exact.marginal.exact.model, exact.objective.values_at(exact.best)
+    rough = rough_slack(exact.marginal, values)
+    threshold = dict(zip(model.states, thresholds(rough, values).tolist(), strict=True))
+    written = {
+        s: b for s in model.states if (b := written_belief(model.priors.get(adhesion_name(s))))
+    }
+    unstated = [state for state in model.states if state not in {**model.adhesion, **written}]
+    priors = {s: Belief("exponential", (1 / (DEFAULT_MEAN * threshold[s]),)) for s in unstated}
+    priors |= written
+    loosening = _Loosening(exact, threshold, priors, bool(model.adhesion or written))
+
+    starts: dict[str, float] = {}
+    if signal < _NOISE_FREE * np.sqrt(exact.marginal.evidence.measurements.weight.sum()):
+        starts = _promising(rough, exact, threshold, priors)
+    sampling = exact.space.density
+    needed = (
+        list(written) if loosening.papers or not sampling else [s for s in written if s in starts]
+    )
+    needed += unstated if mode == "estimate" and not sampling else []
+    plain = loosening.optimised(needed, {s: starts[s] for s in needed if s in starts})
+    trial = (
+        loosening.optimised([*dict.fromkeys([*needed, *starts])], starts)
+        if set(starts) - set(needed)
+        else plain
+    )
+    share, rejected = loosening.verdict(trial)
+
+    if mode == "bic":
+        return Slackened(loosening.by_bic(needed, unstated), {}, rejected)
+    located = trial if mode == "estimate" and share > _NEGLIGIBLE else plain
+    estimated = priors if mode == "estimate" else written
+    idle = {adhesion_name(s): prior for s, prior in estimated.items()}
+    return Slackened(
+        located, {n: p for n, p in idle.items() if n not in located.space.names}, rejected
+    )
+
+
+def _promising(
+    rough: Marginal, exact: Located, threshold: dict[str, float], priors: dict[str, Belief]
+) -> dict[str, float]:
+    """The equations whose slack may matter, each with its likeliest loose adhesion."""
+    values, states = exact.objective.values_at(exact.best), list(threshold)
+    scanned = np.array([states.index(state) for state in priors], np.int64)
+    factors = np.full((len(states), len(scanned) * len(_LEVELS) + 1), TIGHT)
+    factors[scanned.repeat(len(_LEVELS)), np.arange(factors.shape[1] - 1)] = np.tile(
+        _LEVELS, len(scanned)
+    )
+    named = {adhesion_name(s): threshold[s] * row for s, row in zip(states, factors, strict=True)}
+    totals = rough.evaluate({**values, **named}, factors.shape[1]).totals
+    assert totals is not None
+    totals = totals.sum(axis=1)
+    gain, freedom = totals[MARGINAL, :-1] - totals[MARGINAL, -1], totals[FREEDOM, :-1]
+    rows = rough.evidence.measurements
+    if exact.space.having("noise").any() and (rows.family == NORMAL).all():
+        # Noise that the slack explains is no longer noise.
+        explained = ((2 * gain + freedom) / rows.weight.sum()).clip(None, 1 - 1e-12)
+        gain = np.fmax(gain, -0.5 * (rows.weight.sum() * np.log1p(-explained) + freedom))
+
+    found = {}
+    for (state, prior), gains in zip(priors.items(), gain.reshape(-1, len(_LEVELS)), strict=True):
+        gamma, gains = threshold[state] * _LEVELS, np.nan_to_num(gains, nan=-np.inf)
+        log_prior = prior.log_density(gamma, False) + np.log(gamma * np.log(10))
+        hoped = np.minimum(gains + _MARGIN * (gains > _MARGIN), 600)
+        misplaced = np.nansum(np.exp(log_prior) * np.abs(np.expm1(hoped)))
+        if misplaced > _NEGLIGIBLE or not prior.from_normal(-2.5) > gamma[0]:
+            found[state] = float(
+                gamma[1:][np.nan_to_num(log_prior + gains, nan=-np.inf)[1:].argmax()]
+            )
+    return found
+
+
+@dataclass(frozen=True)
+class _Loosening:
+    exact: Located
+    threshold: dict[str, float]
+    priors: dict[str, Belief]
+    stated: bool
+
+    @property
+    def papers(self) -> bool:
+        return self.stated and suits_papers(self.exact.marginal)
+
+    def _loose(self, estimated: list[str], fixed: dict[str, float]) -> Located:
+        """With slack, and each estimated adhesion at the top of its prior."""
+        exact = self.exact
+        fixed = {**exact.marginal.exact.model.adhesion, **fixed}
+        if not (estimated or fixed):
+            return exact
+        coordinates = []
+        for state in estimated:
+            usual = np.nan_to_num(self.priors[state].from_normal(0.3), nan=self.threshold[state])
+            coordinates.append(
+                adhesion_coordinate(adhesion_name(state), float(usual), self.priors[state])
+            )
+        space = replace(
+            exact.space,
+            coordinates=(*exact.space.coordinates, *coordinates),
+            fixed={**exact.space.fixed, **{adhesion_name(s): value for s, value in fixed.items()}},
+        )
+        free = np.inf if self.papers else 10 * TIGHT
+        tightest = [
+            (free if s in {*estimated, *fixed} else TIGHT) * x for s, x in self.threshold.items()
+        ]
+        numerics = replace(exact.numerics, tightest=tuple(tightest), papers=self.papers)
+        return replace(exact.in_space(space), numerics=numerics)
+
+    def _optimise(self, loose: Located, points: Floats) -> Located:
+        """The slack's knots must suit the loosest start, and then the optimum."""
+        for _ in range(3):
+            values = self.exact.objective.values_at(self.exact.best)
+            named = loose.space.evaluate(points)[0]
+            adhesions = {
+                n: np.min(named[n]) for n in map(adhesion_name, self.threshold) if n in named
+            }
+            marginal, numerics = refined_slack(
+                self.exact.marginal, loose.numerics, {**values, **adhesions}
+            )
+            if loose.marginal.slack and numerics == loose.numerics:
+                break
+            loose = replace(loose.with_marginal(marginal), numerics=numerics).polished(points)
+            points = loose.optima.point
+        return loose
+
+    def optimised(self, estimated: list[str], starts: dict[str, float]) -> Located:
+        """From the exact optima, and with each equation of `starts` loosened, and all of them."""
+        loose = self._loose(estimated, {})
+        if loose is self.exact:
+            return loose
+        choices = [[state] for state in list(starts)[:6]] + [list(starts)] * (len(starts) > 1)
+        loosened = [
+            loose.space.locate({adhesion_name(s): starts[s] for s in chosen}, loose.best[None])
+            for chosen in choices
+        ]
+        return self._optimise(loose, np.concatenate([loose.optima.point, *loosened]))
+
+    def verdict(self, loose: Located) -> tuple[float, tuple[str, ...]]:
+        """The share of the posterior that is loose, and the equations rejected if most is."""
+        values, _ = loose.space.evaluate(loose.optima.point)
+        estimated = [state for state in self.priors if adhesion_name(state) in loose.space.names]
+        if not estimated:
+            return 0.0, ()
+        ratios = np.array([values[adhesion_name(s)] / self.threshold[s] for s in estimated])
+        # A loose optimum is narrower in log adhesion than the prior, and so has less mass.
+        is_loose = (ratios < 1).any(axis=0)
+        mass = np.exp(loose.optima.value[0] - loose.optima.value - 0.7 * is_loose)
+        share = float(mass[is_loose].sum() / mass.sum())
+        misfit = loose.objective.misfit(loose.best[None])[0][0]
+        gain = self.exact.objective.misfit(self.exact.best[None])[0][0] - misfit
+        rejected = [s for s, ratio in zip(estimated, ratios[:, 0], strict=True) if ratio < 1]
+        return share, tuple(rejected) if share > 0.5 and gain > _MARGIN else ()
+
+    def by_bic(self, estimated: list[str], chosen: list[str]) -> Located:
+        """Jaeger and Lambert's FGPE: the level on a grid with the least BIC."""
+        best, least = self.exact, np.inf
+        for level in (TIGHT, *_LEVELS):
+            loose = self._loose(
+                estimated, {state: level * self.threshold[state] for state in chosen}
+            )
+            loose = self._optimise(loose, loose.optima.point[:1])
+            values = loose.objective.values_at(loose.best)
+            nudged = {n: values[n] * np.exp([0, 0.01]) for n in map(adhesion_name, chosen)}
+            found = loose.marginal.evaluate({**values, **nudged}, 2, details=True)
+            assert found.details is not None
+            assert found.totals is not None
+            freedom = -np.diff(found.totals[FREEDOM].sum(axis=0))[0] / 0.01
+            rows = loose.marginal.evidence.measurements.weight.sum()
+            bic = np.log(rows) * freedom - 2 * found.details[LOG_DENSITY, :, 0].sum()
+            if freedom > rows / 2:  # near interpolation the likelihood, and so BIC, has no bound
+                break
+            if bic < least - 0.01:
+                best, least = loose, bic
+        return best

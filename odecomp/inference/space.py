@@ -1,0 +1,190 @@
+"""All the unknowns that subjects share, as one vector of free coordinates, with their prior."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import sympy
+
+from odecomp.arrays import Bools, Floats
+from odecomp.compiler.printer import evaluate
+from odecomp.inference.coordinates import Coordinate
+from odecomp.language.model import Block
+
+#: The shape of the default prior on correlations (Lewandowski, Kurowicka and Joe).
+LKJ = 2.0
+#: The default prior's standard deviation for an unknown function's level and trend, in its sizes.
+LEVEL_SD = 10.0
+#: While searching, the standard deviation that keeps a coordinate with no prior from running off.
+_LEASH = 8.0
+
+
+def roughness_name(function: str) -> str:
+    return f"roughness({function})"
+
+
+def partial_name(first: str, second: str) -> str:
+    return f"partial({first},{second})"
+
+
+@dataclass(frozen=True)
+class Shape:
+    """An unknown function's coefficients are centre + size * shapes @ weights."""
+
+    name: str
+    shapes: Floats
+    size: float
+    centre: float = 0.0
+    #: For sampling: the data's information and pull on each wiggle. A point then holds each
+    #: wiggle standardised given the roughness, which takes away the funnel between them.
+    guide: tuple[Floats, Floats] | None = None
+
+    def wiggle_moments(self, roughness: Any) -> tuple[Any, Any]:
+        if self.guide is None:
+            return 0.0, np.ones((1, 1))
+        variance = 1 / (self.guide[0][:, None] + roughness**-2.0)
+        return self.guide[1][:, None] * variance, np.sqrt(variance)
+
+
+@dataclass(frozen=True)
+class Space:
+    """A point is the coordinates, and then the weights of each unknown function."""
+
+    coordinates: tuple[Coordinate, ...]
+    functions: tuple[Shape, ...] = ()
+    blocks: tuple[Block, ...] = ()
+    fixed: Mapping[str, float] = field(default_factory=dict)
+    #: Constraints that no coordinate's bounds enforce. Each must be positive.
+    constraints: tuple[sympy.Expr, ...] = ()
+    #: The prior is a density over points, for sampling. Otherwise it is that of the values.
+    density: bool = False
+    #: Optimisation leaves the noise alone, since the curves could otherwise absorb it all.
+    noise_held: bool = False
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [coordinate.name for coordinate in self.coordinates]
+
+    @cached_property
+    def weights(self) -> dict[str, slice]:
+        """Where each unknown function's weights lie in a point."""
+        ends = np.cumsum([len(self.coordinates), *(len(f.shapes) for f in self.functions)]).tolist()
+        return {f.name: slice(*ends[i : i + 2]) for i, f in enumerate(self.functions)}
+
+    @cached_property
+    def size(self) -> int:
+        return len(self.coordinates) + sum(len(f.shapes) for f in self.functions)
+
+    def having(self, *roles: str) -> Bools:
+        """Which entries of a point have these roles. A function's weights are parameters."""
+        own = [coordinate.role for coordinate in self.coordinates]
+        own += ["parameter"] * (self.size - len(own))
+        return np.array([role in roles for role in own], bool)
+
+    def evaluate(self, points: Floats) -> tuple[dict[str, Any], Floats]:
+        """The named values at (batch, size) points, and the log prior up to a constant."""
+        values: dict[str, Any] = dict(self.fixed)
+        prior, columns = np.zeros(len(points)), np.ascontiguousarray(points.T)
+        for coordinate, z in zip(self.coordinates, columns, strict=False):
+            x, log_slope = coordinate.value(z, values)
+            values[coordinate.name] = x
+            # An adhesion has no likeliest value except on the log scale, where its prior peaks.
+            stretched = self.density or coordinate.role == "adhesion"
+            if coordinate.prior:
+                prior += coordinate.prior.log_density(x, stretched)
+            if not self._has_density(coordinate):
+                prior += 0 * log_slope - (0.5 * (z / _LEASH) ** 2 if self.density else 0)
+            else:
+                prior += log_slope if stretched else 0 * log_slope
+        for shape in self.functions:
+            weights = columns[self.weights[shape.name]]
+            roughness = values[roughness_name(shape.name)]
+            mean, sd = shape.wiggle_moments(roughness)
+            weights = np.concatenate([weights[:2], mean + sd * weights[2:]])
+            values[shape.name] = shape.centre + (shape.size * shape.shapes) @ weights
+            prior -= 0.5 * ((weights[2:] / roughness) ** 2).sum(axis=0)
+            if self.density:
+                prior += np.log(sd).sum(axis=0) - (len(weights) - 2) * np.log(roughness)
+                prior -= 0.5 * ((weights[:2] / LEVEL_SD) ** 2).sum(axis=0)
+        for block in self.blocks:
+            if len(block.names) > 1 or block.wishart:
+                prior += self._correlate(block, values, len(points))
+        for margin in evaluate(self.constraints, values) if self.constraints else ():
+            prior[~np.broadcast_to(margin > 0, prior.shape)] = -np.inf
+        prior[~(prior < np.inf)] = -np.inf
+        return values, prior
+
+    def _has_density(self, coordinate: Coordinate) -> bool:
+        if coordinate.prior or coordinate.role == "partial":
+            return True
+        spreads = (f"sd({name})" for block in self.blocks if block.wishart for name in block.names)
+        return coordinate.name in spreads
+
+    def _correlate(self, block: Block, values: dict[str, Any], size: int) -> Floats:
+        """Add the block's correlations to `values`, and return their log prior."""
+        m = len(block.names)
+        root, left = np.zeros((size, m, m)), np.ones((size, m))
+        log_det, stretch = np.zeros(size), np.zeros(size)
+        pairs = list(combinations(enumerate(block.names), 2))
+        for (j, first), (i, second) in pairs:
+            partial = values[partial_name(first, second)]
+            root[:, i, j] = partial * np.sqrt(left[:, i])
+            left[:, i] *= 1 - partial**2
+            log_det += np.log1p(-(partial**2))
+            stretch += (m - j - 2) / 2 * np.log1p(-(partial**2))
+        root[:, range(m), range(m)] = np.sqrt(left)
+        for (j, first), (i, second) in pairs:
+            values[f"corr({first},{second})"] = (root[:, i] * root[:, j]).sum(axis=1)
+        if not block.wishart:
+            return (LKJ - 1) * log_det + stretch if self.density else np.zeros(size)
+
+        sds = np.stack([values[f"sd({name})"] for name in block.names], axis=1)
+        log_det += 2 * np.log(sds).sum(axis=1)
+        inverse = np.linalg.inv(np.nan_to_num(root * sds[:, :, None]) + 1e-150 * np.eye(m))
+        trace = ((inverse @ np.linalg.inv(block.wishart.scale)) * inverse).sum(axis=(1, 2))
+        prior = -(block.wishart.df - m - 1) / 2 * log_det - trace / 2
+        stretch += m * np.log(sds).sum(axis=1) - (m + 1) * log_det
+        return prior + stretch if self.density else prior
+
+    def locate(self, wanted: Mapping[str, Any], otherwise: Floats) -> Floats:
+        """The points with the `wanted` values, keeping `otherwise` where there is none or it is
+        out of bounds. Functions are wanted by their coefficients."""
+        points, values = np.array(otherwise, float), dict(self.fixed)
+        for coordinate, z in zip(self.coordinates, points.T, strict=False):
+            if coordinate.name in wanted:
+                found = coordinate.free(wanted[coordinate.name], values)
+                z[:] = np.where(np.isfinite(found), found, z)
+            values[coordinate.name], _ = coordinate.value(z, values)
+        for shape in self.functions:
+            if shape.name in wanted:
+                relative = (wanted[shape.name] - shape.centre) / shape.size
+                weights = np.linalg.solve(shape.shapes, relative)
+                mean, sd = shape.wiggle_moments(values[roughness_name(shape.name)])
+                weights[2:] = (weights[2:] - mean) / sd
+                points[:, self.weights[shape.name]] = weights.T
+        return points
+
+    def carried(self, other: "Space", points: Floats) -> Floats:
+        """The points of another space, in this one."""
+        # A value that has been rounded onto its bound keeps its coordinate.
+        otherwise = np.zeros((len(points), self.size))
+        for i, name in enumerate(self.names):
+            if name in other.names:
+                otherwise[:, i] = points[:, other.names.index(name)]
+        return self.locate(other.evaluate(points)[0], otherwise)
+
+    def slopes(self, point: Floats) -> tuple[Floats, Floats]:
+        """The coordinates' values at a point, and their derivatives."""
+        values: dict[str, Any] = dict(self.fixed)
+        found = np.empty((2, len(self.coordinates)))
+        for i, coordinate in enumerate(self.coordinates):
+            found[:, i] = values[coordinate.name], _ = coordinate.value(point[i], values)
+        return found[0], np.exp(found[1])
+
+    def changed(self, changes: Mapping[str, Mapping[str, Any]]) -> "Space":
+        """With some fields of the named coordinates replaced."""
+        coordinates = tuple(replace(c, **changes.get(c.name, {})) for c in self.coordinates)
+        return replace(self, coordinates=coordinates)
