@@ -1,0 +1,87 @@
+"""What is true in a study, and the data sets that it gives rise to."""
+
+from collections.abc import Mapping
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from odecomp import language
+from odecomp.arrays import Floats
+from odecomp.compiler.printer import evaluate
+from odecomp.data import Dataset, read_design
+from odecomp.data.formulas import names_in
+from odecomp.data.layout import Columns, censoring_name, input_columns, measurable
+from odecomp.errors import ModelError
+from odecomp.language.model import Model
+from odecomp.simulation.driver import simulate_design
+from odecomp.simulation.values import check_values
+
+#: Unknown functions are scored at this many equally spaced times.
+GRID_POINTS = 201
+
+
+class World:
+    """A model, its true values and a design. Bad input is refused when one is made."""
+
+    def __init__(self, model: Any, truth: Any, times: Any, columns: Columns | None = None) -> None:
+        self.model = _observing(language.compile(model), truth)
+        self.design = read_design(self.model, times, columns)
+        values = check_values(self.model, self.design, truth, noise=True)
+        self.given = dict(truth)
+        self.grid = np.linspace(
+            self.design.occasions.start.min(), self.design.occasions.end.max(), GRID_POINTS
+        )
+        #: What can be scored, by summary name: numbers, and unknown functions on the grid.
+        self.numbers = _true_numbers(self.model, values.numbers)
+        self.curves = {name: np.array(f(self.grid)) for name, f in values.functions.items()}
+        for name, curve in self.curves.items():
+            if not np.isfinite(curve).all():
+                time = self.grid[np.isfinite(curve).argmin()]
+                raise ModelError(f"the true {name}(t) is not a finite number at t = {time:g}")
+        self.template = _template(self.model, self.design)
+
+    def data(self, rng: np.random.Generator) -> pd.DataFrame:
+        """The design in the wide layout, with a draw for each measurement that it plans."""
+        rows, planned = self.design.requested, self.design.observed
+        drawn = simulate_design(self.model, self.design, self.given, True, rng)
+        given = np.argsort(rows.source)
+        measured: dict[str, Floats] = {}
+        for i, observation in enumerate(self.model.observations):
+            wanted = np.isin(rows.source, planned.source[planned.observation == i])
+            measured[observation.name] = np.where(wanted, drawn[observation.name], np.nan)[given]
+        return pd.DataFrame(self.template | measured)
+
+
+def _observing(model: Model, truth: Any) -> Model:
+    """With no observation written, the states that have a true `sigma_X` are measured."""
+    if model.observations or not isinstance(truth, Mapping | pd.Series):
+        return model
+    noisy = [state for state in model.states if f"sigma_{state}" in truth]
+    return language.observing(model, noisy) if noisy else model
+
+
+def _true_numbers(model: Model, given: Mapping[str, float]) -> dict[str, float]:
+    """The given numbers, and what follows from them: definitions, starts, absent correlations."""
+    numbers = dict(given)
+    for block in model.blocks:
+        for a, b in combinations(block.names, 2):
+            numbers.setdefault(f"corr({a},{b})", 0.0)
+    starts = {model.initial_name(state): start for state, start in model.initial.items()}
+    for name, formula in (dict(model.definitions) | starts).items():
+        if hasattr(formula, "free_symbols") and set() < names_in([formula]) <= given.keys():
+            numbers[name] = float(evaluate([formula], given)[0])
+    return {name: value for name, value in numbers.items() if np.isfinite(value)}
+
+
+def _template(model: Model, design: Dataset) -> dict[str, np.ndarray]:
+    """The ids, times, doses and inputs, without whatever measurements came with them."""
+    cells, observed = design.cells, measurable(model)
+    dropped = {*observed, *map(censoring_name, observed)}
+    dropped |= {name for name in cells.columns if name.lower() in ("dvid", "dv", "cens")}
+    return {
+        name: cells.levels[name][column] if name in cells.levels else column
+        for name, column in cells.columns.items()
+        if name not in dropped or name in input_columns(model)
+    }
