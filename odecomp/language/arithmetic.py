@@ -105,7 +105,7 @@ def tidy(value: sympy.Expr) -> sympy.Expr:
 def _real(constant: sympy.Expr) -> float:
     try:
         value = float(constant)
-    except TypeError:
+    except (TypeError, ZeroDivisionError):
         raise Undefined("this has no finite, real value") from None
     except OverflowError:
         raise Undefined(_OUT_OF_RANGE) from None

@@ -4,6 +4,8 @@ sympy's own `Piecewise`, `Max` and `Abs` reason about complex numbers and are sl
 These stay as written, and their derivatives are made of each other.
 """
 
+import math
+
 import sympy
 
 
@@ -77,7 +79,7 @@ class tanh(sympy.Function):
 
     @classmethod
     def eval(cls, value: sympy.Expr) -> sympy.Expr | None:
-        return sympy.S.Zero if value == 0 else None
+        return sympy.Float(math.tanh(value)) if value.is_number else None
 
     def fdiff(self, argindex: int = 1) -> sympy.Expr:
         return 1 - self**2
