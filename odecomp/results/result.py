@@ -1,20 +1,95 @@
 """The two kinds of result."""
 
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from odecomp.data.layout import Columns
 from odecomp.inference.outcome import Finding, Outcome
+from odecomp.language.model import Model
+from odecomp.results.intervals import checked_level
+from odecomp.results.prediction import prediction_table
+from odecomp.results.tables import subjects_table, summary_table
+
+if TYPE_CHECKING:
+    import xarray
 
 
 class Result:
+    """What `fit` and `sample` have in common."""
+
     def __init__(self, outcome: Outcome) -> None:
         self.outcome = outcome
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.outcome,)
+
+    @property
+    def model(self) -> Model:
+        return self.outcome.model
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """The options of the call, with the seed."""
+        return dict(self.outcome.settings)
+
+    @property
+    def priors(self) -> dict[str, str]:
+        """Every prior that was used, written or default."""
+        return dict(self.outcome.priors)
+
+    @property
+    def statistics(self) -> dict[str, float]:
+        """After `fit`: `log_likelihood`, and the degrees of freedom `df` and `df(a)`."""
+        return dict(self.outcome.statistics)
+
     @property
     def findings(self) -> list[Finding]:
+        """What is wrong with the result. Empty for a sound one."""
         return list(self.outcome.findings)
+
+    @property
+    def converged(self) -> bool:
+        return all(finding.code != "not-converged" for finding in self.outcome.findings)
+
+    def summary(self, level: float = 0.95) -> pd.DataFrame:
+        """The parameters, and the definitions that change neither with time nor by covariate."""
+        return summary_table(self.outcome, checked_level(level))
+
+    def subjects(self, level: float = 0.95) -> pd.DataFrame:
+        """What differs between subjects: `id`, `name`, `estimate`, `sd`, `lower`, `upper`."""
+        return subjects_table(self.outcome, checked_level(level))
+
+    def predict(
+        self,
+        times: Any,
+        subject: Any = None,
+        level: float = 0.95,
+        noise: bool = False,
+        columns: Columns | None = None,
+    ) -> pd.DataFrame:
+        """Bands for the states, observations, unknown functions and time-dependent definitions.
+
+        Args:
+            times: an array, or a table of times, doses and inputs that gives a new regimen.
+            subject: an id, "typical" or "new". Left out, every subject.
+            noise: make the observations' bands those of a new measurement.
+            columns: maps the names that the model needs to the table's columns.
+        """
+        return prediction_table(self.outcome, times, subject, checked_level(level), noise, columns)
 
 
 class Estimate(Result):
-    """A point estimate."""
+    """A point estimate, with standard errors."""
 
 
 class Posterior(Result):
     """Posterior draws."""
+
+    @cached_property
+    def draws(self) -> "xarray.DataTree":
+        """The draws and the measurements, in ArviZ's schema."""
+        from odecomp.results.inference_data import draws_tree
+
+        return draws_tree(self.outcome)

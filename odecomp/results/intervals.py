@@ -1,0 +1,107 @@
+"""Estimates, standard deviations and intervals, from arrays whose last axis is the columns."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import special
+
+from odecomp.arrays import Floats
+from odecomp.errors import ModelError
+from odecomp.inference.outcome import FLAT_MOVE
+
+Range = tuple[float, float]
+ANY: Range = (-np.inf, np.inf)
+
+#: A quantity that follows a flat move by more than this share of it is not identified.
+_FOLLOWS = 1e-3
+
+
+class Described(NamedTuple):
+    estimate: Floats
+    sd: Floats
+    lower: Floats
+    upper: Floats
+
+
+def checked_level(level: Any) -> float:
+    if not isinstance(level, float | np.floating) or not 0 < level < 1:
+        raise ModelError(f"level must lie between 0 and 1, such as 0.95, not {level!r}")
+    return float(level)
+
+
+@dataclass(frozen=True)
+class Draws:
+    """The columns are random draws. Those that are undefined, as after a blow-up, are left out."""
+
+    def describe(self, x: Floats, level: float, within: Range = ANY) -> Described:
+        x = np.asarray(x, float)
+        with np.errstate(all="ignore"):
+            mean, count = x.mean(axis=-1), np.full(x.shape[:-1], x.shape[-1])
+            gaps = x - mean[..., None]
+            if np.isnan(mean).any():
+                known = ~np.isnan(x)
+                count = known.sum(axis=-1)
+                mean = np.where(known, x, 0).sum(axis=-1) / count
+                gaps = np.where(known, x - mean[..., None], 0)
+            sd = np.sqrt(np.einsum("...i,...i", gaps, gaps) / np.maximum(count - 1, 0))
+            ordered = np.sort(x, axis=-1)
+            tails = [_quantile(ordered, count, (1 + side * level) / 2) for side in (-1, 1)]
+        return Described(mean, sd, *tails)
+
+
+def _quantile(ordered: Floats, count: Any, share: float) -> Floats:
+    """NumPy's default quantile of the first `count` entries; `nanquantile` loops over rows."""
+    position = (np.maximum(count - 1, 0) * share)[..., None]
+    below, above = (
+        np.take_along_axis(ordered, side(position).astype(np.intp), -1)
+        for side in (np.floor, np.ceil)
+    )
+    return np.where(below == above, below, below + (above - below) * (position % 1))[..., 0]
+
+
+@dataclass(frozen=True)
+class Moves:
+    """The columns are an optimum and small moves from it, as `Outcome` describes."""
+
+    steps: Floats
+    freedom: float
+    flat_move: float = FLAT_MOVE
+
+    def sd(self, x: Floats) -> Floats:
+        """By the delta method, and infinite for what is not identified."""
+        firm = self.steps > 0
+        with np.errstate(all="ignore"):
+            moved = x[..., 1:] - x[..., :1]
+            sd = np.sqrt(np.square(moved[..., firm] / self.steps[firm]).sum(axis=-1))
+            drift = np.abs(moved[..., ~firm]).max(axis=-1, initial=0)
+            open_ = drift > _FOLLOWS * self.flat_move * np.fmax(np.abs(x[..., 0]), sd)
+        return np.where(open_, np.inf, sd)
+
+    def describe(self, x: Floats, level: float, within: Range = ANY) -> Described:
+        return self.around(x[..., 0], self.sd(x), level, within)
+
+    def around(self, estimate: Floats, sd: Floats, level: float, within: Range = ANY) -> Described:
+        """Student's interval on the log or logit scale.
+
+        That scale means nothing within one standard error of a bound, where it would give
+        intervals of astronomical width. There the plain interval is cut off at the bound.
+        """
+        low, high = within
+        reach = special.stdtrit(self.freedom, (1 + level) / 2) * np.multiply.outer([-1, 1], sd)
+        with np.errstate(all="ignore"):
+            up, down = estimate - low, high - estimate
+            if np.isfinite(within).all():
+                logit = np.log(up / down) + reach * (1 / up + 1 / down)
+                bent = low + (high - low) * special.expit(logit)
+            elif np.isfinite(low):
+                bent = low + up * np.exp(reach / up)
+            elif np.isfinite(high):
+                bent = high - down * np.exp(-reach / down)
+            else:
+                bent = estimate + reach
+            plain = np.clip(estimate + reach, np.fmin(low, estimate), np.fmax(high, estimate))
+        return Described(estimate, sd, *np.where(sd < np.minimum(up, down), bent, plain))
+
+
+Spread = Draws | Moves

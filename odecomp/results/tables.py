@@ -1,0 +1,143 @@
+"""The tables of estimates: one for what subjects share, and one for what each has of its own."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import sympy
+
+from odecomp.arrays import Floats, Ints
+from odecomp.compiler.printer import evaluate
+from odecomp.data import Dataset
+from odecomp.engines.diagnostics import diagnose
+from odecomp.inference.outcome import Outcome
+from odecomp.language.model import Model
+from odecomp.results.intervals import ANY, Described, Draws, Moves, Range, Spread
+from odecomp.results.ranges import range_of
+from odecomp.smoothing.marginal import adhesion_name, columns
+
+
+def column_count(outcome: Outcome) -> int:
+    arrays = (*outcome.values.values(), *outcome.functions.values())
+    return arrays[0].shape[-1] if arrays else len(outcome.steps) + 1
+
+
+def own_columns(outcome: Outcome) -> Ints:
+    """The columns that go with the subjects' own values."""
+    return outcome.subject_columns if outcome.subject_values else np.arange(column_count(outcome))
+
+
+def spread_of(outcome: Outcome, own: bool = False) -> Spread:
+    if outcome.chains:
+        return Draws()
+    own = own and bool(outcome.subject_values)
+    return Moves(outcome.subject_steps if own else outcome.steps, outcome.freedom)
+
+
+def covariates(model: Model, dataset: Dataset) -> dict[str, Floats]:
+    """The inputs that never change within a subject, as (subject,)."""
+    if not model.inputs:
+        return {}
+    pieces = dataset.pieces
+    subject = dataset.occasions.subject[pieces.occasion]
+    first = pieces.value[np.searchsorted(subject, np.arange(dataset.subjects))]
+    steady = ((pieces.value == first[subject]) & (pieces.slope == 0)).all(axis=0)
+    return {name: first[:, i] for i, name in enumerate(model.inputs) if steady[i]}
+
+
+def definitions_in(model: Model, names: Collection[str]) -> dict[str, sympy.Expr]:
+    """The definitions that use only these names."""
+    return {
+        name: expression
+        for name, expression in model.definitions.items()
+        if all(symbol.name in names for symbol in expression.free_symbols)
+    }
+
+
+def _using(definitions: Mapping[str, sympy.Expr], names: Collection[str]) -> dict[str, sympy.Expr]:
+    return {
+        name: expression
+        for name, expression in definitions.items()
+        if any(symbol.name in names for symbol in expression.free_symbols)
+    }
+
+
+def shared_columns(outcome: Outcome) -> dict[str, Floats]:
+    """Each row of the summary, as (column,)."""
+    model = outcome.model
+    if not model.definitions:
+        return dict(outcome.values)
+    inputs = covariates(model, outcome.dataset)
+    known = {name: x[0] for name, x in inputs.items() if (x == x[0]).all()} | dict(outcome.values)
+    derived = _using(definitions_in(model, known), outcome.values)
+    found = evaluate(derived.values(), known)
+    return dict(outcome.values) | dict(zip(derived, found, strict=True))
+
+
+def fixed_names(outcome: Outcome) -> set[str]:
+    """The rows that were set and not estimated."""
+    names = (name for name in map(adhesion_name, outcome.model.states) if name in outcome.values)
+    return {name for name in names if (outcome.values[name] == outcome.values[name][0]).all()}
+
+
+def known_ranges(outcome: Outcome) -> dict[str, Range]:
+    """The bounds of parameters, inputs and definitions after `fit`.
+
+    A parameter whose sign is beyond doubt passes it on, so that log(2)/k stays positive.
+    """
+    spread, pieces = spread_of(outcome), outcome.dataset.pieces
+    if not isinstance(spread, Moves):
+        return {}
+    signed = dict(outcome.bounds)
+    for name, x in outcome.values.items():
+        if abs(x[0]) > 2 * spread.sd(x):
+            low, high = signed.get(name, ANY)
+            signed[name] = (max(low, 0.0), high) if x[0] > 0 else (low, min(high, 0.0))
+    for name, own in outcome.subject_values.items():
+        if (own * outcome.values.get(name, [0.0])[0] <= 0).any():
+            signed[name] = outcome.bounds.get(name, ANY)
+    for name, x in zip(outcome.model.inputs, pieces.value.T, strict=True):
+        signed[name] = (0.0, np.inf) if x.min() >= 0 else ANY
+    derived = {name: range_of(e, signed) for name, e in outcome.model.definitions.items()}
+    return {**outcome.bounds, **derived}
+
+
+def summary_table(outcome: Outcome, level: float) -> pd.DataFrame:
+    named, spread = shared_columns(outcome), spread_of(outcome)
+    x = np.array(list(named.values()), float).reshape(len(named), column_count(outcome))
+    labels = list(Described._fields)
+    if isinstance(spread, Moves):
+        ranges = known_ranges(outcome)
+        rows = [spread.describe(named[name], level, ranges.get(name, ANY)) for name in named]
+        table = np.array(rows, float).reshape(len(named), len(labels))
+    else:
+        ess, r_hat = diagnose(x.reshape(len(x), outcome.chains, -1).transpose(1, 2, 0))
+        table = np.column_stack([*spread.describe(x, level), ess, r_hat])
+        labels += ["ess", "r_hat"]
+    for name in fixed_names(outcome):
+        row = table[list(named).index(name)]
+        row[:], row[[0, 2, 3]] = np.nan, named[name][0]
+    return pd.DataFrame(table, pd.Index(list(named), name="name"), labels)
+
+
+def subjects_table(outcome: Outcome, level: float) -> pd.DataFrame:
+    model, dataset = outcome.model, outcome.dataset
+    inputs = {name: x[:, None] for name, x in covariates(model, dataset).items()}
+    own = {*outcome.subject_values, *(name for name, x in inputs.items() if (x != x[0]).any())}
+    shared = columns(outcome.values, own_columns(outcome))
+    known: dict[str, Any] = {**shared, **inputs, **outcome.subject_values}
+    derived = _using(_using(definitions_in(model, known), own), outcome.values)
+    spread, ranges = spread_of(outcome, own=True), known_ranges(outcome)
+    names = [*outcome.subject_values, *derived]
+    table = np.empty((len(Described._fields), dataset.subjects, len(names)))
+    for i, name in enumerate(names):
+        x = evaluate([derived[name]], known)[0] if name in derived else known[name]
+        table[:, :, i] = spread.describe(x, level, ranges.get(name, ANY))
+    return pd.DataFrame(
+        {
+            "id": pd.Index(dataset.ids or [None]).repeat(len(names)),
+            "name": np.tile(np.array(names, object), dataset.subjects),
+            **dict(zip(Described._fields, table.reshape(len(table), -1), strict=True)),
+        }
+    )
