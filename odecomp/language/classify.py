@@ -9,7 +9,6 @@ import sympy
 from odecomp.language.derivatives import jacobian_entries
 from odecomp.language.model import Kind, Reason
 
-# Products are multiplied out only to see whether they cancel, and only while that is cheap.
 _MOST_TERMS = 1000
 
 Expressions = tuple[sympy.Expr, ...]
@@ -23,10 +22,9 @@ def classify(
     linear = []
     for state, expression in zip(states, rhs, strict=True):
         if _nonlinear_terms(expression, unknowns):
-            flat = _multiplied_out(expression)
-            if _nonlinear_terms(flat, unknowns):
-                term = _nonlinear_terms(expression, unknowns)[0]
-                return "nonlinear", Reason(state, term), rhs
+            flat = multiplied_out(expression)
+            if terms := _nonlinear_terms(flat, unknowns):
+                return "nonlinear", Reason(state, terms[0]), rhs
             expression = flat
         linear.append(expression)
     if not functions:
@@ -75,7 +73,8 @@ def _degree(expression: sympy.Expr, unknowns: set[sympy.Symbol]) -> int:
     return sum(degrees) if expression.is_Mul else 2 * any(degrees)
 
 
-def _multiplied_out(expression: sympy.Expr) -> sympy.Expr:
+def multiplied_out(expression: sympy.Expr) -> sympy.Expr:
+    """`expression` with its brackets multiplied out, as far as that is cheap."""
     budget = _MOST_TERMS
 
     def expand(part: sympy.Expr) -> sympy.Expr:

@@ -38,9 +38,15 @@ def load(path):
 @pytest.fixture
 def interpreted(tmp_path, monkeypatch):
     """Exports and loads a model without compiling it, which also has numpy check every index."""
-    monkeypatch.setattr("numba.njit", lambda function=None, **_: function or (lambda f: f))
     paths = (tmp_path / f"kernel{i}.py" for i in range(100))
-    return lambda *model, **settings: load(oc.export(*model, next(paths), **settings))
+
+    def export_and_load(model, **settings):
+        path = oc.export(model, next(paths), **settings)
+        with monkeypatch.context() as patch:
+            patch.setattr("numba.njit", lambda function=None, **_: function or (lambda f: f))
+            return load(path)
+
+    return export_and_load
 
 
 def spline(points, order, coefficients):
@@ -191,13 +197,9 @@ print(dense(*arguments[:2]), total, counts[2] - counts[1])
 
 
 def test_no_name_or_comment_reaches_the_code(interpreted):
-    text = AWKWARD
-    model, kernel = oc.compile(text), interpreted(text, knots=3, order=2)
-    assert (kernel.MODEL, kernel.STATES, kernel.PARAMETERS) == (
-        text,
-        model.states,
-        model.parameters,
-    )
+    model, kernel = oc.compile(AWKWARD), interpreted(AWKWARD, knots=3, order=2)
+    assert (model.text, model.states) == (kernel.MODEL, kernel.STATES)
+    assert model.parameters == kernel.PARAMETERS
     rng = np.random.default_rng(3)
     theta, curve = rng.uniform(1, 2, len(model.parameters)), rng.uniform(1, 2, 9)
     values = dict(zip((*model.parameters, *model.inputs), (*theta, 1.0), strict=True))

@@ -26,6 +26,7 @@ from odecomp.compiler.printer import evaluate
         ("dx = -x; dy = x - k*x*y", "nonlinear", "-k*x*y"),
         ("dx = -k*max(0, x - c)", "nonlinear", "-k*Maximum(0, -c + x)"),
         ("dx = (x > 1) - x", "nonlinear", "Greater(x, 1)"),
+        ("dx = r*x*(1 - x/K)", "nonlinear", "-r*x**2/K"),
         ("dx = 1/x", "nonlinear", "1/x"),
         ("dx = 2^x", "nonlinear", "2**x"),
     ],
