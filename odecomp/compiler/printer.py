@@ -110,7 +110,20 @@ def clip_powers(expression: sympy.Expr, states: Iterable[str]) -> sympy.Expr:
             return ClippedPower(top, node.exp) / ClippedPower(bottom, node.exp)
         return ClippedPower(node.base, node.exp)
 
-    return expression.replace(is_fragile, clipped)
+    def is_reciprocal_sum(node: sympy.Basic) -> bool:
+        return node.is_Pow and node.base.is_Add and node.exp.is_Integer and node.exp < 0
+
+    def cleared(node: sympy.Pow) -> sympy.Expr:
+        # 1/(1 + K/C) as C/(C + K), whose slope at C = 0 is not inf/inf.
+        powers: dict[sympy.Expr, int] = {}
+        for factor in (f for term in node.base.args for f in sympy.Mul.make_args(term)):
+            base, exponent = factor.as_base_exp()
+            if exponent.is_Integer and (base in symbols or isinstance(base, ClippedPower)):
+                powers[base] = max(powers.get(base, 0), -exponent)
+        scale = sympy.Mul(*(base**power for base, power in powers.items()))
+        return (sympy.Add(*(term * scale for term in node.base.args)) / scale) ** node.exp
+
+    return expression.replace(is_fragile, clipped).replace(is_reciprocal_sum, cleared)
 
 
 @lru_cache(maxsize=512)

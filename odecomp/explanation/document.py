@@ -62,9 +62,9 @@ def as_text(parts: Sequence[Part]) -> str:
 
 
 def as_latex(parts: Sequence[Part]) -> str:
-    return (
-        "\n\n".join([_PREAMBLE, *map(_latex, parts), r"\end{document}"]).replace(BREAK, "") + "\n"
-    )
+    source = "\n\n".join([_PREAMBLE, *map(_latex, parts), "\\end{document}\n"])
+    # A blank line before a display would leave an empty paragraph on the page.
+    return source.replace("\n\n\\begin{align*}", "\n\\begin{align*}").replace(BREAK, "")
 
 
 def as_markdown(parts: Sequence[Part]) -> str:
@@ -77,13 +77,15 @@ def as_html(equations: Equations, notation: Notation) -> str:
     rows = []
     for row in equations.rows:
         left = _mathml(row.left + notation.sign(row.relation))
-        first, *rest = _pieces(row.right, r"<(?!mo>|mi>|mn>)\w[^>]*>", r"</(?!mo>|mi>|mn>)\w+>")
+        first, *rest = _pieces(row.right, r"<\w", "</")
         right = "<wbr>".join([_mathml(first), *(_mathml(f"<mrow></mrow>{p}") for p in rest)])
         rows.append(
             f"<tr><td {cell.format('right')}>{left}</td><td {cell.format('left')}>{right}</td></tr>"
         )
     table = '<table class="equations" style="border:none;width:auto">'
-    return "\n".join([table, *rows, "</table>"]).replace(BREAK, "")
+    return "\n".join(['<div style="overflow-x:auto">', table, *rows, "</table></div>"]).replace(
+        BREAK, ""
+    )
 
 
 def _mathml(formula: str) -> str:

@@ -7,7 +7,7 @@ import sympy
 from odecomp.compiler.symbolic import split_sign
 from odecomp.explanation.naming import Glyph, glyphs
 from odecomp.explanation.notation import BREAK, Notation
-from odecomp.language.functions import Absolute, Comparison
+from odecomp.language.functions import Absolute, Bracketed, Comparison
 from odecomp.language.model import TIME, Model
 
 _CALLS = {"Maximum": "max", "Minimum": "min"}
@@ -99,7 +99,7 @@ class Writer:
         if value == 1:
             return ""
         formula = self(value)
-        has_slash = "/" in formula and any(map(_is_divisor, _factors(value)))
+        has_slash = self.notation.sign("/") in formula and any(map(_is_divisor, _factors(value)))
         return self.notation.brackets(formula) if value.is_Add or has_slash else formula
 
     def _ranks(self, value: sympy.Expr) -> list[int]:
@@ -122,7 +122,10 @@ class Writer:
             coefficient = sympy.Mul(*still, *(f for f in factors if _is_divisor(f)))
             return n.product(self.factor(coefficient), self._product(above[len(still) :]))
         top, bottom = self._product(above), self._product(below)
-        bare = (self(p[0]) if len(p) == 1 else f for p, f in ((above, top), (below, bottom)))
+        bare = (
+            self(_unbracketed(p[0])) if len(p) == 1 else f
+            for p, f in ((above, top), (below, bottom))
+        )
         divisor = n.brackets(bottom) if len(below) > 1 else bottom
         return n.fraction(*bare) or f"{top}{BREAK}{n.sign('/')}{divisor}"
 
@@ -146,8 +149,8 @@ class Writer:
             return n.word("π") if value == sympy.pi else self.call("exp", n.number("1"))
         if isinstance(value, Comparison):
             return self._comparison(value)
-        if isinstance(value, Absolute):
-            return n.brackets(self(value.args[0]), "||")
+        if isinstance(value, Absolute | Bracketed):
+            return n.brackets(self(value.args[0]), "||" if isinstance(value, Absolute) else "()")
         name = type(value).__name__
         return self.call(_CALLS.get(name, name), *map(self, value.args))
 
@@ -189,10 +192,14 @@ class Writer:
 def _factors(term: sympy.Expr) -> list[sympy.Expr]:
     """The factors of `term`, with a simple fraction as two of them."""
     number, factors = term.as_coeff_mul()
-    if number.q > _LARGEST_DENOMINATOR:
+    if number.q > 1 and max(number.p, number.q) > _LARGEST_DENOMINATOR:
         return [sympy.Float(number), *factors]
     top = [sympy.Integer(number.p)] * (number.p != 1)
     return [*top, *[sympy.Pow(number.q, -1, evaluate=False)] * (number.q != 1), *factors]
+
+
+def _unbracketed(factor: sympy.Expr) -> sympy.Expr:
+    return factor.args[0] if isinstance(factor, Bracketed) else factor
 
 
 def _is_divisor(factor: sympy.Expr) -> bool:

@@ -141,7 +141,7 @@ class Latex(Notation):
             return letter
         if letter in _LETTERS:
             return _LETTERS[letter]
-        base, *marks = unicodedata.normalize("NFD", letter)
+        base, *marks = list(unicodedata.normalize("NFD", letter))
         if len(marks) == 1 and marks[0] in _ACCENTS:
             return rf"\{_ACCENTS[marks[0]]}{{{self._letter(base)}}}"
         if self.unicode and letter.isalnum():
@@ -237,7 +237,10 @@ class MathML(Notation):
         return '<mspace width="0.17em"></mspace>'.join(filter(None, factors))
 
     def brackets(self, inside: str, pair: str = "()") -> str:
-        return f"<mrow>{super().brackets(inside, pair)}</mrow>"
+        if "<mfrac>" in inside:
+            return f"<mrow>{super().brackets(inside, pair)}</mrow>"
+        opening, closing = (f'<mo stretchy="false" lspace="0" rspace="0">{c}</mo>' for c in pair)
+        return opening + inside + closing
 
     def fraction(self, top: str, bottom: str) -> str:
         return _element("mfrac", top, bottom)

@@ -20,7 +20,7 @@ _MOST_LABELS = 12
 
 
 def picture(
-    model: Model | str | os.PathLike[str], knots: Knots = 9, order: int = DEFAULT_ORDER
+    model: Model | str | os.PathLike[str], knots: Knots = 13, order: int = DEFAULT_ORDER
 ) -> "Figure":
     """The B-splines, and the pattern of R in two orders of the coefficients."""
     from matplotlib.figure import Figure

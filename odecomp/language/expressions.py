@@ -6,7 +6,7 @@ import sympy
 
 from odecomp.errors import ModelError
 from odecomp.language import arithmetic
-from odecomp.language.functions import AtLeast, Equal, Greater
+from odecomp.language.functions import AtLeast, Bracketed, Equal, Greater
 from odecomp.language.limits import MAX_FACTORS, MAX_NESTING, MAX_SIZE
 from odecomp.language.model import Input
 from odecomp.language.names import FUNCTIONS, Names, references
@@ -30,7 +30,7 @@ class Builder:
     """Builds a model's expressions, with definitions substituted unless told otherwise."""
 
     def __init__(self, names: Names, substitute: bool = True) -> None:
-        self.names = names
+        self.names, self._is_literal = names, not substitute
         self.definitions: dict[str, sympy.Expr] = {}
         #: The inputs that stand for text comparisons, by symbol name.
         self.levels: dict[str, Input] = {}
@@ -136,11 +136,16 @@ class Builder:
         if is_repeat and node.operators == ("/",):
             message = f"{first.text}/{first.text} cancels, and has no value at 0"
             raise ModelError(message, node.place, "Check both names, or write 1.")
-        signed = zip(("*", *node.operators), map(self._build, node.children), strict=True)
+        factors = [self._kept(f) if f.is_Add else f for f in map(self._build, node.children)]
+        signed = zip(("*", *node.operators), factors, strict=True)
         return sympy.Mul(*(arithmetic.reciprocal(f) if sign == "/" else f for sign, f in signed))
 
     def _power(self, node: Node) -> sympy.Expr:
-        return arithmetic.power(*map(self._build, node.children))
+        base, exponent = map(self._build, node.children)
+        return arithmetic.power(self._kept(base) if base.is_Mul else base, exponent)
+
+    def _kept(self, value: sympy.Expr) -> sympy.Expr:
+        return Bracketed(value) if self._is_literal and not value.is_number else value
 
     def _comparison(self, node: Node) -> sympy.Expr:
         if any(child.kind == "text" for child in node.children):

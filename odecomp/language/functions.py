@@ -83,3 +83,9 @@ class tanh(sympy.Function):
 
     def fdiff(self, argindex: int = 1) -> sympy.Expr:
         return 1 - self**2
+
+
+class Bracketed(sympy.Function):
+    """Keeps sympy from rewriting (wt/70)^0.75 or 2*(a + b). Only in `Model.written`."""
+
+    nargs = 1

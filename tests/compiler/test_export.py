@@ -1,8 +1,10 @@
 import ast
 import os
+import runpy
 import subprocess
 import sys
 from importlib.util import module_from_spec, spec_from_file_location
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -240,3 +242,10 @@ def test_a_refused_export_leaves_the_old_file(settings, tmp_path):
     with pytest.raises(oc.ModelError):
         oc.export(ORAL, path, **settings)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_the_example_recovers_the_rates_that_made_its_data():
+    example = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "exported_kernel.py"))
+    rates = np.exp(example["chains"].draws).reshape(-1, 2)
+    assert (np.abs(rates.mean(0) - [8, 2]) < 3 * rates.std(0)).all()
+    assert (rates.std(0) < [0.5, 0.1]).all()
