@@ -1,0 +1,124 @@
+"""Models, times, knots and values, as they are typed on a command line."""
+
+import math
+import os
+import re
+from collections.abc import Iterable
+from fractions import Fraction
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from odecomp.cli.program import MODEL_FILE, Refusal
+from odecomp.errors import ModelError
+
+if TYPE_CHECKING:
+    from odecomp.language import Model
+
+MAX_TIMES = 10_000_000
+_FORMS = "a range such as 0:2:0.1 (start:stop:step) or a list such as 0,1,4"
+_COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^()]*\))(?=[^=]*=)")
+
+
+def model_source(text: str) -> str | Path:
+    """Every model has an equals sign, so text without one was meant as a file."""
+    return Path(text) if "=" not in text or os.path.isfile(text) else text
+
+
+def compiled(source: str | Path) -> "Model":
+    from odecomp.language import compile
+
+    if isinstance(source, Path):
+        click.get_current_context().meta[MODEL_FILE] = source
+    return compile(source)
+
+
+def times(text: str) -> list[float] | Path:
+    """Numbers and ranges between commas, or the file of a table."""
+    if os.path.isfile(text):
+        return Path(text)
+    if re.search(r"[/\\]|\.[a-zA-Z]{2}", text):
+        raise ValueError(f"there is no file {text!r}. Give a table's file, {_FORMS}")
+    return _numbers(text, to_the_end=False)
+
+
+def knots(text: str) -> int | list[float]:
+    """A whole number alone is a count."""
+    return int(text) if text.strip().isdecimal() else _numbers(text, to_the_end=True)
+
+
+def _numbers(text: str, to_the_end: bool) -> list[float]:
+    numbers: list[float] = []
+    for part in text.split(","):
+        try:
+            # As the shortest decimal of its float, so that 0.1 is a tenth and 1e999 is refused.
+            fields = [Fraction(repr(float(field))) for field in part.split(":")]
+        except ValueError:
+            fields = []
+        if len(fields) not in (1, 3):
+            raise ValueError(f"{part!r} is not a number or a range. Give {_FORMS}")
+        start, stop, step = fields if len(fields) == 3 else (fields[0], fields[0], Fraction(1))
+        if step <= 0 or stop < start:
+            raise ValueError(f"the range {part} is empty. Write start:stop:step, going upwards")
+        steps, rest = divmod(stop - start, step)
+        if rest and to_the_end:
+            raise ValueError(f"the range {part} misses its end. Choose a step that divides it")
+        if len(numbers) + steps >= MAX_TIMES:
+            raise ValueError(f"{part} gives more than the limit of {MAX_TIMES:,} numbers")
+        # In whole numbers, each point is rounded only once.
+        unit = math.lcm(start.denominator, step.denominator)
+        first, stride = int(start * unit), int(step * unit)
+        numbers += [(first + k * stride) / unit for k in range(steps + 1)]
+    return numbers
+
+
+def _named(pairs: Iterable[str], example: str) -> dict[str, str]:
+    named: dict[str, str] = {}
+    for pair in pairs:
+        name, equals, value = (part.strip() for part in pair.partition("="))
+        if not (name and equals):
+            raise click.BadParameter(f"{pair!r} is not like {example}")
+        if named.setdefault(name, value) != value:
+            raise click.BadParameter(f"{name} is given twice, as {named[name]!r} and {value!r}")
+    return named
+
+
+def assignments(_context: Any, _option: Any, texts: Iterable[str]) -> dict[str, str]:
+    """An option may hold several, as in `ka=8,corr(ka,CL)=0.5`."""
+    return _named((pair for text in texts for pair in _COMMA_OUTSIDE_BRACKETS.split(text)), "ka=8")
+
+
+def column_names(_context: Any, _option: Any, texts: Iterable[str]) -> dict[str, str | None] | None:
+    """Nothing after the equals sign leaves the name out."""
+    return {name: column or None for name, column in _named(texts, "time=Day").items()} or None
+
+
+def values(assigned: dict[str, str]) -> dict[str, Any]:
+    """Numbers; and for formulas in `t`, functions of time."""
+    return {name: _value(name, text) for name, text in assigned.items()}
+
+
+def _value(name: str, text: str) -> Any:
+    try:
+        return float(text)
+    except ValueError:
+        pass
+    from odecomp.language import compile
+
+    problem = f"the value of {name} must be a number or a formula in t, not {text!r}"
+    try:
+        model = compile(f"state' = ({text})")
+    except ModelError as error:
+        raise Refusal(f"{problem}: {error.message}") from None
+    if model.parameters or model.functions or len(model.states) > 1 or any(model.A):
+        raise Refusal(problem)
+    formula = model.b[0]
+    return partial(_at, formula) if formula.free_symbols else _at(formula, 0.0)
+
+
+def _at(formula: Any, time: Any) -> Any:
+    from odecomp.compiler.printer import evaluate
+
+    return evaluate([formula], {"t": time})[0] + 0.0

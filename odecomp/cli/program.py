@@ -1,0 +1,54 @@
+"""What all commands share: text encoding, error messages and exit statuses."""
+
+import atexit
+import gc
+import io
+import sys
+from typing import Any
+
+import click
+
+from odecomp.errors import DataError, ModelError
+
+BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
+#: The key in a context's `meta` of the file that the model came from.
+MODEL_FILE = "odecomp.model_file"
+
+
+class Refusal(click.ClickException):
+    """Bad input, reported without the usage line."""
+
+    exit_code = BAD_INPUT
+
+
+class Program(click.Group):
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        """Run as a whole process."""
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+        # Imports make a million lasting objects, which the collector would scan again and again,
+        # and once more at exit.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
+        return super().__call__(*arguments, **options)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except ModelError as error:
+            file = ctx.meta.get(MODEL_FILE) if error.place else None
+            raise Refusal(f"{file}, {error}" if file else str(error)) from None
+        except DataError as error:
+            raise Refusal(str(error)) from None
+        except BrokenPipeError:
+            raise  # click ends quietly
+        except OSError as error:
+            place = f"{error.filename}: " if error.filename else ""
+            raise Refusal(f"{place}{error.strerror or error}") from None
+        except KeyboardInterrupt:
+            click.echo("\nInterrupted.", err=True)
+            ctx.exit(INTERRUPTED)
