@@ -1,0 +1,1 @@
+"""Times odecomp beside its peers. Run `python -m benchmarks --help`."""
