@@ -31,8 +31,7 @@ class Checkpoint:
         self.records: dict[int, Record] = {}
         header = _header(experiment)
         try:
-            if self.path.exists() and self.path.stat().st_size:
-                intact = self._read(header)
+            if self.path.exists() and self.path.stat().st_size and (intact := self._read(header)):
                 self._check_function(experiment)
                 os.truncate(self.path, intact)
             else:
@@ -47,11 +46,10 @@ class Checkpoint:
             file.write(b"".join(map(_line, fields)))
 
     def _read(self, header: dict[str, str]) -> int:
-        """Fill `records`, and return the length of the whole lines."""
+        """Fill `records`, and return the length of the whole lines, or 0 if none is a record."""
         with self.path.open("rb") as file:
             first = file.readline(_LONGEST_HEADER)
-            self._check_header(first, header)
-            intact = len(first)
+            found, intact = self._parse_header(first), len(first)
             for number, line in enumerate(file, 2):
                 if not line.endswith(b"\n"):
                     break
@@ -63,17 +61,20 @@ class Checkpoint:
                     message = "the line is damaged. Delete it, and its replicate will be run again"
                     raise DataError(message, str(self.path), number) from None
                 intact += len(line)
+        if not self.records:  # as after a study that was refused
+            return 0
+        if changed := [part for part in header if found.get(part) != header[part]]:
+            raise self._foreign(f"it differs in its {' and '.join(changed)}")
         return intact
 
-    def _check_header(self, line: bytes, header: dict[str, str]) -> None:
+    def _parse_header(self, line: bytes) -> dict[str, str]:
         try:
             found = json.loads(line) if line.endswith(b"\n") else None
         except ValueError:
             found = None
         if not isinstance(found, dict) or found.get("format") != _FORMAT:
             raise DataError("this is not a study's checkpoint. Use another name", str(self.path))
-        if changed := [part for part in header if found.get(part) != header[part]]:
-            raise self._foreign(f"it differs in its {' and '.join(changed)}")
+        return found
 
     def _check_function(self, experiment: Experiment) -> None:
         """A function's name and code do not fix what it does, so it repeats a replicate."""

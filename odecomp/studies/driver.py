@@ -17,13 +17,11 @@ from odecomp.engines.progress import Progress
 from odecomp.errors import ModelError
 from odecomp.studies.checkpoint import Checkpoint
 from odecomp.studies.experiment import Experiment, Method, Record, check_method
-from odecomp.studies.running import run
+from odecomp.studies.running import TRIALS, run
 from odecomp.studies.table import remarks, tabulate
 from odecomp.studies.world import World
 
 MAX_REPLICATES = 1_000_000
-#: If this many replicates at the start all make one complaint, the input is at fault.
-_TRIALS = 5
 
 
 def study(
@@ -66,14 +64,13 @@ def study(
         )
     check_method(method, options)
     experiment = Experiment(World(model, truth, times, columns), method, options, int(seed))
-    experiment.inputs(0)  # a truth that cannot be simulated is refused here
     with threadpool_limits(1), Progress(progress) as bar:
         kept = None if checkpoint is None else Checkpoint(checkpoint, experiment)
         records = {i: r for i, r in kept.records.items() if i < replicates} if kept else {}
         todo = deque(i for i in range(replicates) if i not in records)
         bar.stage("studying", "replicates", replicates, len(records))
         with closing(run(experiment, todo, executor, workers)) as batches:
-            for batch in batches if records else _vetted(batches, min(_TRIALS, replicates)):
+            for batch in batches if records else _vetted(batches, min(TRIALS, replicates)):
                 records |= {record.replicate: record for record in batch}
                 if kept:
                     kept.add(batch)

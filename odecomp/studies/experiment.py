@@ -2,10 +2,13 @@
 
 import inspect
 import pickle
-from collections.abc import Callable, Mapping, Sequence
+import signal
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
+from threading import current_thread, main_thread
 from time import perf_counter
 from typing import Any
 
@@ -16,6 +19,7 @@ from threadpoolctl import threadpool_limits
 
 from odecomp import fitting
 from odecomp.errors import DataError, ModelError, did_you_mean
+from odecomp.results import Result
 from odecomp.studies.scoring import BadAnswer, Score, score
 from odecomp.studies.world import World
 
@@ -56,8 +60,9 @@ class Experiment:
 
     def run(self, replicate: int) -> Record:
         try:
-            result = self._estimate(*self.inputs(replicate))
-            findings = {finding.code for finding in _findings(result)}
+            with _stopping_at_interrupt():
+                result = self._estimate(*self.inputs(replicate))
+            findings = {f.code for f in result.findings} if isinstance(result, Result) else set()
             return Record(replicate, score(result, self.world), tuple(sorted(findings)))
         except Exception as error:
             reason = f"{type(error).__name__}: {error}"[:_LONGEST_REASON]
@@ -88,8 +93,26 @@ def _unpack(packed: bytes) -> Experiment:
     return Experiment(*pickle.loads(packed))
 
 
-def _findings(result: Any) -> Sequence[Any]:
-    return () if isinstance(result, pd.DataFrame | pd.Series) else getattr(result, "findings", ())
+@contextmanager
+def _stopping_at_interrupt() -> Iterator[None]:
+    """`sample` answers Ctrl-C with the draws so far. A study must stop, and not score them."""
+    usual = signal.getsignal(signal.SIGINT)
+    if current_thread() is not main_thread() or usual is not signal.default_int_handler:
+        yield
+        return
+    pressed = []
+
+    def note(number: int, _: object) -> None:
+        pressed.append(number)
+        raise KeyboardInterrupt
+
+    signal.signal(signal.SIGINT, note)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, usual)
+        if pressed:
+            raise KeyboardInterrupt
 
 
 def run_batch(experiment: Experiment, replicates: Sequence[int]) -> tuple[list[Record], float]:

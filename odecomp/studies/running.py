@@ -15,6 +15,8 @@ _BATCH_SECONDS = 0.25
 _SHORT_STUDY_SECONDS = 6.0
 #: The tasks in flight at first, on an executor of unknown size.
 _FIRST_WINDOW = 64
+#: If this many replicates at the start all make one complaint, the input is at fault.
+TRIALS = 5
 
 
 def run(
@@ -49,12 +51,18 @@ def _can_travel(experiment: Experiment) -> bool:
 
 def _here(experiment: Experiment, todo: deque[int], patience: float) -> Iterator[list[Record]]:
     """Work in this process, until the rest looks like taking more than `patience` seconds."""
-    if todo:  # the first also pays for imports and compiling, so it is not timed
-        yield [experiment.run(todo.popleft())]
     began, done = perf_counter(), 0
-    while todo and (not done or (perf_counter() - began) / done * (len(todo) - 1) <= patience):
-        yield [experiment.run(todo.popleft())]
+    while todo:
+        record = experiment.run(todo.popleft())
+        yield [record]
+        spent = perf_counter() - began
+        expected = spent / done * (len(todo) - 1) if done else spent
+        if not done:  # the first also paid for imports and compiling
+            began = perf_counter()
         done += 1
+        # Input that is about to be refused is not worth starting processes for.
+        if expected > patience and not (record.complaint and done < TRIALS):
+            return
 
 
 def _on_executor(

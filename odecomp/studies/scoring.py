@@ -9,6 +9,9 @@ import pandas as pd
 
 from odecomp.arrays import Floats
 from odecomp.errors import ModelError
+from odecomp.results import Result
+from odecomp.results.intervals import ANY
+from odecomp.results.tables import known_ranges, shared_columns, spread_of
 from odecomp.studies.world import World
 
 #: Each level, and the columns of a user's frame that hold its interval.
@@ -41,11 +44,14 @@ def score(result: Any, world: World) -> dict[str, Score]:
             f"the method's result has none of the names {', '.join(truths)}",
             suggestion="Return a result, a frame indexed by name, or a dict of estimates.",
         )
-    return {name: _score(answers[name], truths[name]) for name in answers if name in truths}
+    return {name: _score(name, answers[name], truths[name]) for name in answers if name in truths}
 
 
-def _score(answer: Answer, truth: float | Floats) -> Score:
-    estimate, *ends = np.broadcast_arrays(*(np.asarray(a, float) for a in (*answer, truth)))[:-1]
+def _score(name: str, answer: Answer, truth: float | Floats) -> Score:
+    estimate, *ends = (np.asarray(part, float) for part in answer)
+    if estimate.shape not in ((), np.shape(truth)):
+        kind = "a function of an array of times" if np.ndim(truth) else "one number"
+        raise BadAnswer(f"the method's estimate of {name} must be {kind}")
     with np.errstate(all="ignore"):
         error = estimate - truth
         covered = [
@@ -68,7 +74,7 @@ def _answers(result: Any, world: World) -> Iterator[tuple[str, Answer]]:
         for name, value in result.items():
             estimate = value(world.grid) if callable(value) else value
             yield str(name), (estimate, np.nan, np.nan, np.nan, np.nan)
-    elif hasattr(result, "summary"):
+    elif isinstance(result, Result):
         yield from _from_result(result, world)
 
 
@@ -88,16 +94,13 @@ def _from_frame(frame: pd.DataFrame) -> Iterator[tuple[str, Answer]]:
     return zip(frame.index, zip(estimate, *ends, strict=True), strict=True)
 
 
-def _from_result(result: Any, world: World) -> Iterator[tuple[str, Answer]]:
-    narrow, wide = (result.summary(level=level) for level in _INTERVALS)
-    yield from zip(wide.index, zip(*_columns(narrow, wide), strict=True), strict=True)
-    if world.curves:
-        narrow, wide = (result.predict(world.grid, level=level) for level in _INTERVALS)
-        for name in world.curves:
-            rows = np.flatnonzero(wide["name"] == name)[: len(world.grid)]
-            yield name, _columns(narrow.iloc[rows], wide.iloc[rows])
-
-
-def _columns(narrow: pd.DataFrame, wide: pd.DataFrame) -> Any:
-    columns = wide["estimate"], narrow["lower"], narrow["upper"], wide["lower"], wide["upper"]
-    return tuple(column.to_numpy(float) for column in columns)
+def _from_result(result: Result, world: World) -> Iterator[tuple[str, Answer]]:
+    """As `summary` and `predict` would give, without their diagnostics and solutions."""
+    outcome = result.outcome
+    spread, ranges, named = spread_of(outcome), known_ranges(outcome), shared_columns(outcome)
+    wanted = {name: x for name, x in named.items() if name in world.numbers}
+    for name in filter(world.curves.__contains__, outcome.functions):
+        wanted[name] = outcome.numerics.bases[name].at(world.grid) @ outcome.functions[name]
+    for name, x in wanted.items():
+        narrow, wide = (spread.describe(x, level, ranges.get(name, ANY)) for level in _INTERVALS)
+        yield name, (wide.estimate, narrow.lower, narrow.upper, wide.lower, wide.upper)

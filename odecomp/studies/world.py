@@ -1,6 +1,7 @@
 """What is true in a study, and the data sets that it gives rise to."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -14,9 +15,10 @@ from odecomp.data import Dataset, read_design
 from odecomp.data.formulas import names_in
 from odecomp.data.layout import Columns, censoring_name, input_columns, measurable
 from odecomp.errors import ModelError
-from odecomp.language.model import Model
+from odecomp.language.model import Family, Model, Prior
 from odecomp.simulation.driver import simulate_design
-from odecomp.simulation.values import check_values
+from odecomp.simulation.noise import draw
+from odecomp.simulation.values import Values, check_values
 
 #: Unknown functions are scored at this many equally spaced times.
 GRID_POINTS = 201
@@ -41,17 +43,46 @@ class World:
                 time = self.grid[np.isfinite(curve).argmin()]
                 raise ModelError(f"the true {name}(t) is not a finite number at t = {time:g}")
         self.template = _template(self.model, self.design)
+        # A truth that cannot be simulated is refused here, and not in every replicate.
+        simulate_design(self.model, self.design, truth, True, np.random.default_rng(0))
+        self._fixed = _fixed_distributions(self.model, self.design, values)
+        rows, planned = self.design.requested, self.design.observed
+        self._order = np.argsort(rows.source)
+        self._planned = {
+            observation.name: np.isin(rows.source, planned.source[planned.observation == i])
+            for i, observation in enumerate(self.model.observations)
+        }
 
     def data(self, rng: np.random.Generator) -> pd.DataFrame:
         """The design in the wide layout, with a draw for each measurement that it plans."""
-        rows, planned = self.design.requested, self.design.observed
-        drawn = simulate_design(self.model, self.design, self.given, True, rng)
-        given = np.argsort(rows.source)
-        measured: dict[str, Floats] = {}
-        for i, observation in enumerate(self.model.observations):
-            wanted = np.isin(rows.source, planned.source[planned.observation == i])
-            measured[observation.name] = np.where(wanted, drawn[observation.name], np.nan)[given]
+        if self._fixed:
+            with np.errstate(all="ignore"):
+                drawn = {name: draw(*arguments, rng) for name, arguments in self._fixed.items()}
+        else:
+            drawn = simulate_design(self.model, self.design, self.given, True, rng)
+        measured = {
+            name: np.where(planned, drawn[name], np.nan)[self._order]
+            for name, planned in self._planned.items()
+        }
         return pd.DataFrame(self.template | measured)
+
+
+def _fixed_distributions(
+    model: Model, design: Dataset, values: Values
+) -> dict[str, tuple[Family, Floats, Floats]]:
+    """Each observation's distribution, if only noise is random: one solution then serves all."""
+    uncertain = {model.initial_name(s) for s, x in model.initial.items() if isinstance(x, Prior)}
+    if (model.blocks and design.ids is not None) or uncertain - values.numbers.keys():
+        return {}
+    parts = {f"location of {o.name}": o.location for o in model.observations}
+    parts |= {f"scale of {o.name}": o.scale for o in model.observations}
+    given = {**values.numbers, **values.functions}
+    defining = replace(model, definitions=parts)
+    found = simulate_design(defining, design, given, False, np.random.default_rng(0))
+    return {
+        o.name: (o.family, found[f"location of {o.name}"], found[f"scale of {o.name}"])
+        for o in model.observations
+    }
 
 
 def _observing(model: Model, truth: Any) -> Model:
@@ -70,7 +101,7 @@ def _true_numbers(model: Model, given: Mapping[str, float]) -> dict[str, float]:
             numbers.setdefault(f"corr({a},{b})", 0.0)
     starts = {model.initial_name(state): start for state, start in model.initial.items()}
     for name, formula in (dict(model.definitions) | starts).items():
-        if hasattr(formula, "free_symbols") and set() < names_in([formula]) <= given.keys():
+        if not isinstance(formula, Prior) and set() < names_in([formula]) <= given.keys():
             numbers[name] = float(evaluate([formula], given)[0])
     return {name: value for name, value in numbers.items() if np.isfinite(value)}
 
