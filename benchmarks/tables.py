@@ -14,7 +14,7 @@ def markdown(rows: list[Row]) -> str:
 def against(ratio: float, target: float | None) -> Row:
     """The cells that judge a ratio which should reach `target`."""
     if target is None:
-        return {"ratio": ratio}
+        return {"ratio": ratio, "target": None, "met": None}
     return {"ratio": ratio, "target": f"≥ {target:g}", "met": ratio >= target}
 
 

@@ -14,7 +14,6 @@ Decorator = Callable[[Any], Any]
 READABLE = click.Path(exists=True, dir_okay=False, path_type=Path)
 #: `outputs.check` judges these.
 WRITABLE = click.Path(readable=False, path_type=Path)
-COUNT = click.IntRange(min=1)
 
 
 def together(*decorators: Decorator) -> Decorator:
@@ -61,11 +60,11 @@ seed = partial(click.option, "--seed", type=click.IntRange(min=0), metavar="N")
 adhesion = partial(click.option, "--adhesion", type=click.Choice(["exact", "estimate", "bic"]))
 chains = together(
     click.option(
-        "--draws", type=COUNT, metavar="N", help="In each chain.  [default: until converged]"
+        "--draws", type=int, metavar="N", help="In each chain.  [default: until converged]"
     ),
-    click.option("--chains", type=COUNT, metavar="N", help="[default: 4]"),
+    click.option("--chains", type=int, metavar="N", help="[default: 4]"),
 )
-workers = click.option("--workers", type=COUNT, metavar="N", help="Cores to use.  [default: all]")
+workers = click.option("--workers", type=int, metavar="N", help="Cores to use.  [default: all]")
 smoothing = click.option(
     "--smoothing",
     type=click.Choice(["reml", "gcv"]),

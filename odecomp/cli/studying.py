@@ -16,7 +16,7 @@ from odecomp.cli.program import NOT_CONVERGED, Refusal
 @options.values
 @options.times(required=True)
 @click.option("--method", type=click.Choice(["sample", "fit"]), help="[default: sample]")
-@click.option("--replicates", type=options.COUNT, metavar="N", help="Data sets.  [default: 1000]")
+@click.option("--replicates", type=int, metavar="N", help="Data sets.  [default: 1000]")
 @options.seed(help="Fixes the table, wherever it is computed.  [default: 1]")
 @options.workers
 @click.option("--scheduler", metavar="ADDRESS", help="Run on the Dask cluster at this address.")
