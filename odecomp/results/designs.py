@@ -82,7 +82,7 @@ def typical_subject(model: Model, dataset: Dataset) -> Dataset:
     """Median covariates, with the doses and changing inputs of the most ordinary subject."""
     steady, subject = covariates(model, dataset), dataset.occasions.subject
     doses, pieces, count = dataset.doses, dataset.pieces, dataset.subjects
-    traits = [np.bincount(subject[doses.occasion], doses.amount, count)]
+    traits: list[Any] = [np.bincount(subject[doses.occasion], doses.amount, count)]
     owner = subject[pieces.occasion]
     for name, x in zip(model.inputs, pieces.value.T, strict=True):
         if name not in steady:

@@ -1,7 +1,5 @@
 """Draws and measurements as datasets in ArviZ's schema."""
 
-from collections.abc import Iterable
-
 import numpy as np
 import xarray as xr
 
@@ -9,66 +7,65 @@ from odecomp.inference.outcome import Outcome
 from odecomp.results.tables import shared_columns
 from odecomp.version import __version__
 
-_DIMENSIONS = ("chain", "draw", "subject")
+Variables = dict[str, tuple[tuple[str, ...], np.ndarray]]
+
+_DIMENSIONS = ("chain", "draw", "column", "subject", "row")
 
 
-def netcdf_names(names: Iterable[str]) -> dict[str, str]:
-    """The user's names, with an underscore after one that is also a dimension's."""
-    found: dict[str, str] = {}
-    for name in names:
-        valid = name
-        while valid in _DIMENSIONS or valid in found.values():
-            valid += "_"
-        found[name] = valid
-    return found
+def stored_name(name: str) -> str:
+    """The user's name, with one more underscore if it could be taken for a dimension's."""
+    return f"{name}_" if name.rstrip("_") in _DIMENSIONS else name
+
+
+def values_group(sampled: bool) -> str:
+    return "posterior" if sampled else "estimate"
 
 
 def arviz_groups(outcome: Outcome) -> dict[str, xr.Dataset]:
-    groups = {"posterior": _posterior(outcome)} if outcome.chains else {}
-    if outcome.chains and outcome.subject_values:
-        groups["posterior_subjects"] = _subjects(outcome)
-    return groups | {"observed_data": _observed(outcome)}
+    """Subjects keep fewer draws, so theirs cannot share a group with the population's."""
+    variables = {name: _by_column(outcome, x) for name, x in shared_columns(outcome).items()}
+    for name, x in outcome.functions.items():
+        variables[name] = _by_column(outcome, x, f"coefficient({name})")
+    group = values_group(bool(outcome.chains))
+    groups = {group: indexed(variables), "observed_data": _observed(outcome)}
+    if outcome.subject_values:
+        own = {
+            name: _by_column(outcome, x, "subject") for name, x in outcome.subject_values.items()
+        }
+        groups[f"{group}_subjects"] = indexed(own).assign_coords(subject=_labels(outcome))
+        if outcome.chains:
+            kept = outcome.subject_columns.reshape(outcome.chains, -1)[0]
+            groups[f"{group}_subjects"].coords["draw"] = kept
+    return groups
 
 
 def draws_tree(outcome: Outcome) -> xr.DataTree:
-    return xr.DataTree.from_dict(arviz_groups(outcome))
+    return xr.DataTree.from_dict(arviz_groups(outcome)).copy(deep=True)
 
 
-def _indexed(variables: dict[str, tuple[tuple[str, ...], np.ndarray]]) -> xr.Dataset:
-    names = netcdf_names(variables)
+def indexed(variables: Variables) -> xr.Dataset:
     dataset = xr.Dataset(
-        {names[name]: variable for name, variable in variables.items()},
+        {stored_name(name): variable for name, variable in variables.items()},
         attrs={"inference_library": "odecomp", "inference_library_version": __version__},
     )
     return dataset.assign_coords({dim: np.arange(size) for dim, size in dataset.sizes.items()})
 
 
-def _posterior(outcome: Outcome) -> xr.Dataset:
-    variables: dict[str, tuple[tuple[str, ...], np.ndarray]] = {
-        name: (("chain", "draw"), x.reshape(outcome.chains, -1).copy())
-        for name, x in shared_columns(outcome).items()
-    }
-    for name, x in outcome.functions.items():
-        dims = ("chain", "draw", f"coefficient({name})")
-        variables[name] = dims, x.T.reshape(outcome.chains, -1, len(x)).copy()
-    return _indexed(variables)
+def _by_column(outcome: Outcome, x: np.ndarray, *more: str) -> tuple[tuple[str, ...], np.ndarray]:
+    if not outcome.chains:
+        return ("column", *more), x.T
+    return ("chain", "draw", *more), x.T.reshape(outcome.chains, -1, *x.shape[:-1])
 
 
-def _subjects(outcome: Outcome) -> xr.Dataset:
-    """Fewer of these draws are kept, so they cannot share the posterior's `draw` dimension."""
-    dataset = _indexed(
-        {
-            name: (_DIMENSIONS, x.T.reshape(outcome.chains, -1, len(x)).copy())
-            for name, x in outcome.subject_values.items()
-        }
-    )
-    kept = outcome.subject_columns[: dataset.sizes["draw"]]
-    return dataset.assign_coords(draw=kept, subject=list(outcome.dataset.ids or [0]))
+def _labels(outcome: Outcome) -> np.ndarray:
+    labels = np.array(outcome.dataset.ids or [0])
+    return labels.astype(object) if labels.dtype.kind == "U" else labels
 
 
 def _observed(outcome: Outcome) -> xr.Dataset:
-    dataset, variables, coordinates = outcome.dataset, {}, {}
-    rows = dataset.observed
+    dataset, rows = outcome.dataset, outcome.dataset.observed
+    variables: Variables = {}
+    coordinates = {}
     for i, observation in enumerate(outcome.model.observations):
         name, own = observation.name, rows.observation == i
         dim = f"row({name})"
@@ -76,7 +73,7 @@ def _observed(outcome: Outcome) -> xr.Dataset:
         coordinates[f"time({name})"] = dim, rows.time[own]
         if dataset.ids is not None:
             owner = dataset.occasions.subject[rows.occasion[own]]
-            coordinates[f"id({name})"] = dim, np.array(dataset.ids)[owner]
+            coordinates[f"id({name})"] = dim, _labels(outcome)[owner]
         if rows.censored[own].any():
             coordinates[f"censored({name})"] = dim, rows.censored[own]
-    return _indexed(variables).assign_coords(coordinates)  # type: ignore[arg-type]
+    return indexed(variables).assign_coords(coordinates)

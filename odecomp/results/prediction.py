@@ -17,8 +17,8 @@ from odecomp.inference.outcome import Outcome
 from odecomp.language.model import TIME, Observation
 from odecomp.results import designs, scenarios
 from odecomp.results.curves import Curves, curves_of
-from odecomp.results.intervals import ANY, Described, Draws, Moves
-from odecomp.results.ranges import POSITIVE
+from odecomp.results.intervals import ANY, Described, Draws, Moves, Range
+from odecomp.results.ranges import POSITIVE, range_of
 from odecomp.results.scenarios import Scenario
 from odecomp.results.tables import covariates, definitions_in, known_ranges
 from odecomp.simulation.noise import centre, draw
@@ -36,7 +36,7 @@ def prediction_table(
     outcome: Outcome, times: Any, subject: Any, level: float, noise: bool, columns: Columns | None
 ) -> pd.DataFrame:
     rng = generator(outcome)
-    design, scenario = _plan(outcome, times, subject, columns, rng)
+    design, scenario = plan(outcome, times, subject, columns, rng)
     found = bands(outcome, design, scenario, level, noise, rng)
     rows, runs = design.requested, designs.clock_runs(design)
     owner = design.occasions.subject[rows.occasion]
@@ -70,7 +70,7 @@ def position(dataset: Dataset, subject: Any) -> int:
     )
 
 
-def _plan(
+def plan(
     outcome: Outcome, times: Any, subject: Any, columns: Columns | None, rng: np.random.Generator
 ) -> tuple[Dataset, Scenario]:
     model, data = outcome.model, outcome.dataset
@@ -92,8 +92,7 @@ def _plan(
     design = replace(design, ids=design.ids or (subject,))
     if subject == "typical":
         return design, scenarios.typical(outcome, design)
-    size = scenarios.MOST_DRAWS if design.subjects < 1000 else scenarios.MOST_OWN_DRAWS
-    return design, scenarios.new(outcome, design, rng, size)
+    return design, scenarios.new(outcome, design, rng, scenarios.draws_for(design))
 
 
 def _assigned(design: Dataset, data: Dataset, who: Ints, everyone: bool) -> tuple[Dataset, Ints]:
@@ -134,28 +133,40 @@ def bands(
 ) -> dict[str, Floats]:
     """The estimate, lower and upper end at `design.requested`, as (3, row), by name."""
     wanted = quantities(outcome, design) if wanted is None else wanted
-    ranges = known_ranges(outcome)
-    found = {name: np.empty((3, len(design.requested.time))) for name in wanted}
+    ranges = known_ranges(outcome, design)
+    found: dict[str, Floats] = {name: np.empty((3, len(design.requested.time))) for name in wanted}
     noise_rng = rng.spawn(1)[0]
     for curves in curves_of(outcome.model, design, scenario, rng):
         for name, what in wanted.items():
             if isinstance(what, Observation):
                 with np.errstate(all="ignore"):
-                    band = _observed(curves, what, level, noise_rng if noise else None)
+                    within = range_of(what.location, ranges)
+                    band = _observed(curves, what, level, within, noise_rng if noise else None)
             else:
                 band = curves.spread.describe(curves.of(what), level, ranges.get(name, ANY))
             found[name][:, curves.rows] = band.estimate, band.lower, band.upper
+    if isinstance(scenario.spread, Draws) and (outcome.steps == 0).any():
+        # Draws about an estimate cannot follow a flat direction, but the typical band does.
+        typical = bands(
+            outcome, design, scenarios.typical(outcome, design), level, False, rng, wanted
+        )
+        for ends, other in zip(found.values(), typical.values(), strict=True):
+            ends[1], ends[2] = np.fmin(ends[1], other[1]), np.fmax(ends[2], other[2])
     return found
 
 
 def _observed(
-    curves: Curves, observation: Observation, level: float, rng: np.random.Generator | None
+    curves: Curves,
+    observation: Observation,
+    level: float,
+    within: Range,
+    rng: np.random.Generator | None,
 ) -> Described:
     """Noise widens the band and leaves the estimate as it is."""
     family, spread = observation.family, curves.spread
     location, scale = curves.arguments(observation)
     middle = centre(family, location)
-    band = spread.describe(middle, level, ANY if family == "normal" else POSITIVE)
+    band = spread.describe(middle, level, within if family == "normal" else POSITIVE)
     if rng is None:
         return band
     if isinstance(spread, Moves) and family in ("normal", "lognormal"):

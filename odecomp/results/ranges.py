@@ -1,7 +1,8 @@
-"""The values that an expression can take, by interval arithmetic."""
+"""The values that an expression or a state can take, by interval arithmetic."""
 
 from collections.abc import Mapping
 from functools import reduce
+from typing import Any
 
 import numpy as np
 import sympy
@@ -11,14 +12,28 @@ from odecomp.results.intervals import ANY, Range
 
 POSITIVE: Range = (0.0, np.inf)
 
-_RISING = {"exp": np.exp, "tanh": np.tanh, "log": lambda x: np.log(np.maximum(x, 0))}
+_RISING: dict[str, Any] = {
+    "exp": np.exp,
+    "tanh": np.tanh,
+    "log": lambda x: np.log(np.maximum(x, 0)),
+}
 
 
 def range_of(expression: sympy.Expr, known: Mapping[str, Range]) -> Range:
     """A range that holds every value of `expression`. A name that is not `known` is unbounded."""
     with np.errstate(all="ignore"):
         low, high = _range(expression, known)
-    return (float(low), float(high)) if low < high else ANY
+    return (float(low), float(high)) if low <= high else ANY
+
+
+def staying_positive(
+    slopes: Mapping[str, sympy.Expr], known: Mapping[str, Range]
+) -> dict[str, Range]:
+    """Of states that start at 0 or above, those whose slopes cannot carry them below it."""
+    kept = dict.fromkeys(slopes, POSITIVE)
+    while falling := [s for s in kept if range_of(slopes[s], {**known, **kept, s: (0, 0)})[0] < 0]:
+        kept = {state: POSITIVE for state in kept if state not in falling}
+    return kept
 
 
 def _range(node: sympy.Expr, known: Mapping[str, Range]) -> Range:

@@ -1,5 +1,6 @@
 """The two kinds of result."""
 
+import os
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -9,11 +10,13 @@ from odecomp.data.layout import Columns
 from odecomp.inference.outcome import Finding, Outcome
 from odecomp.language.model import Model
 from odecomp.results.intervals import checked_level
+from odecomp.results.overview import as_text, overview_of
 from odecomp.results.prediction import prediction_table
 from odecomp.results.tables import subjects_table, summary_table
 
 if TYPE_CHECKING:
     import xarray
+    from matplotlib.figure import Figure
 
 
 class Result:
@@ -24,6 +27,14 @@ class Result:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.outcome,)
+
+    def __repr__(self) -> str:
+        return as_text(overview_of(self.outcome))
+
+    def _repr_html_(self) -> str:
+        from odecomp.results.report import summary_html
+
+        return summary_html(self.outcome)
 
     @property
     def model(self) -> Model:
@@ -78,6 +89,32 @@ class Result:
             columns: maps the names that the model needs to the table's columns.
         """
         return prediction_table(self.outcome, times, subject, checked_level(level), noise, columns)
+
+    def plot(
+        self, kind: str | None = None, *, page: int = 1, subject: Any = None, level: float = 0.95
+    ) -> "Figure":
+        """A matplotlib figure; by default the data with the fitted curves.
+
+        Args:
+            kind: "curves", "subjects", "functions", "residuals", "vpc", "ode", "traces" or "pairs".
+            page: counted from 1, where the panels do not fit on one.
+            subject: whose "curves" to show: an id, "typical" or "new".
+        """
+        from odecomp.results.plots import plot
+
+        return plot(self.outcome, kind, page, subject, checked_level(level))
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write one self-contained HTML file with the model, tables, findings and plots."""
+        from odecomp.results.report import write_report
+
+        write_report(self.outcome, path)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a netCDF file that `odecomp.load` and ArviZ read."""
+        from odecomp.results.netcdf import write
+
+        write(self.outcome, path)
 
 
 class Estimate(Result):

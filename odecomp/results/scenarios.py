@@ -18,9 +18,9 @@ from odecomp.results.tables import column_count, own_columns, spread_of
 from odecomp.smoothing.marginal import columns
 from odecomp.smoothing.numerics import Numerics
 
-#: The draws behind a band: fewer where they are repeated for each subject.
+#: The draws behind a band: fewer where they are repeated for each of many subjects.
 MOST_DRAWS = 4000
-MOST_OWN_DRAWS = 1000
+FEWEST_DRAWS = 400
 #: An estimate's moves are stretched so that they stand well clear of the curves' own error.
 _STRETCH = 100.0
 
@@ -43,12 +43,16 @@ class Scenario:
         return self.shared | {name: np.asarray(x[rows], float) for name, x in self.own.items()}
 
 
+def draws_for(dataset: Dataset) -> int:
+    return max(FEWEST_DRAWS, min(MOST_DRAWS, 100_000 // dataset.subjects))
+
+
 def fitted(outcome: Outcome, who: Ints, most: int | None = None) -> Scenario:
     """Subjects of the data, by position."""
     which, own = own_columns(outcome), dict(outcome.subject_values)
     shared = columns({**outcome.values, **outcome.functions}, which)
     whole = Scenario(shared, own, len(which), spread_of(outcome, own=True), outcome.numerics, who)
-    return _ready(whole, most or (MOST_DRAWS if outcome.dataset.subjects == 1 else MOST_OWN_DRAWS))
+    return _ready(whole, most or draws_for(outcome.dataset))
 
 
 def typical(outcome: Outcome, design: Dataset) -> Scenario:
@@ -65,12 +69,10 @@ def typical(outcome: Outcome, design: Dataset) -> Scenario:
     return _with_written_starts(outcome, design, _ready(whole, MOST_DRAWS), None)
 
 
-def new(
-    outcome: Outcome, design: Dataset, rng: np.random.Generator, size: int = MOST_DRAWS
-) -> Scenario:
+def new(outcome: Outcome, design: Dataset, rng: np.random.Generator, size: int) -> Scenario:
     """Each column draws the population's values, and then each subject of the design from it."""
     model, count = outcome.model, design.subjects
-    shared = _population_draws(outcome, size, rng)
+    shared = population_draws(outcome, size, rng)
     effects = effects_of(model, design, _units(outcome), {})
     mean, covariance = effects.distribution(shared, size)
     variances, axes = np.linalg.eigh(covariance.transpose(2, 0, 1))
@@ -82,6 +84,19 @@ def new(
     own |= {name: x[like, entry] for name, x in _own_starts(outcome).items()}
     drawn = Scenario(shared, own, size, Draws(), outcome.numerics, np.arange(count))
     return _with_written_starts(outcome, design, drawn, rng)
+
+
+def central(outcome: Outcome) -> dict[str, Floats]:
+    """One column: the optimum, or the posterior mean, on the log scale for what is positive."""
+    named = {**outcome.values, **outcome.subject_values, **outcome.functions}
+    if not outcome.chains:
+        return columns(named, slice(1))
+    found = {}
+    for name, x in named.items():
+        logged = name not in outcome.functions and x.min() > 0
+        mean = (np.log(x) if logged else x).mean(axis=-1, keepdims=True, dtype=float)
+        found[name] = np.exp(mean) if logged else mean
+    return found
 
 
 def _own_starts(outcome: Outcome) -> dict[str, Floats]:
@@ -119,10 +134,7 @@ def _ready(scenario: Scenario, most: int) -> Scenario:
     """Draws are thinned evenly, and moves are stretched."""
     spread = scenario.spread
     if isinstance(spread, Moves):
-        shared, own = (
-            {name: x[..., :1] + _STRETCH * (x - x[..., :1]) for name, x in part.items()}
-            for part in (scenario.shared, scenario.own)
-        )
+        shared, own = _stretched(scenario.shared), _stretched(scenario.own)
         spread = Moves(spread.steps * _STRETCH, spread.freedom, FLAT_MOVE * _STRETCH)
         numerics = replace(scenario.numerics, tolerance=1e-9)
         return replace(scenario, shared=shared, own=own, spread=spread, numerics=numerics)
@@ -133,7 +145,11 @@ def _ready(scenario: Scenario, most: int) -> Scenario:
     return replace(scenario, shared=shared, own=own, size=most)
 
 
-def _population_draws(outcome: Outcome, size: int, rng: np.random.Generator) -> dict[str, Floats]:
+def _stretched(named: dict[str, Floats]) -> dict[str, Floats]:
+    return {name: x[..., :1] + _STRETCH * (x - x[..., :1]) for name, x in named.items()}
+
+
+def population_draws(outcome: Outcome, size: int, rng: np.random.Generator) -> dict[str, Floats]:
     """Posterior draws, or after `fit` draws from the estimate's normal approximation."""
     named = {**outcome.values, **outcome.functions}
     if outcome.chains:

@@ -10,11 +10,12 @@ import sympy
 from odecomp.arrays import Floats, Ints
 from odecomp.compiler.printer import evaluate
 from odecomp.data import Dataset
+from odecomp.data.events import initial_values
 from odecomp.engines.diagnostics import diagnose
 from odecomp.inference.outcome import Outcome
 from odecomp.language.model import Model
 from odecomp.results.intervals import ANY, Described, Draws, Moves, Range, Spread
-from odecomp.results.ranges import range_of
+from odecomp.results.ranges import POSITIVE, range_of, staying_positive
 from odecomp.smoothing.marginal import adhesion_name, columns
 
 
@@ -81,26 +82,36 @@ def fixed_names(outcome: Outcome) -> set[str]:
     return {name for name in names if (outcome.values[name] == outcome.values[name][0]).all()}
 
 
-def known_ranges(outcome: Outcome) -> dict[str, Range]:
-    """The bounds of parameters, inputs and definitions after `fit`.
-
-    A parameter whose sign is beyond doubt passes it on, so that log(2)/k stays positive.
-    """
-    spread, pieces = spread_of(outcome), outcome.dataset.pieces
-    if not isinstance(spread, Moves):
+def known_ranges(outcome: Outcome, design: Dataset | None = None) -> dict[str, Range]:
+    """The bounds of parameters and definitions after `fit`, and with a `design` of the states."""
+    if outcome.chains:
         return {}
+    model, signed, states = outcome.model, _signed(outcome), {}
+    for name, x in zip(model.inputs, (design or outcome.dataset).pieces.value.T, strict=True):
+        signed[name] = POSITIVE if x.min() >= 0 else ANY
+    if design and not outcome.numerics.tightest:
+        slopes = dict(zip(model.states, model.rhs, strict=True))
+        for state, start in initial_values(model, design).items():
+            written = isinstance(start, sympy.Expr)
+            first = start if written else sympy.Symbol(model.initial_name(state))
+            if range_of(first, signed)[0] < 0:
+                del slopes[state]
+        states = staying_positive(slopes, signed)
+    derived = {name: range_of(e, signed | states) for name, e in model.definitions.items()}
+    return {**outcome.bounds, **states, **derived}
+
+
+def _signed(outcome: Outcome) -> dict[str, Range]:
+    """A parameter whose sign is beyond doubt passes it on, so that log(2)/k stays positive."""
     signed = dict(outcome.bounds)
-    for name, x in outcome.values.items():
-        if abs(x[0]) > 2 * spread.sd(x):
-            low, high = signed.get(name, ANY)
-            signed[name] = (max(low, 0.0), high) if x[0] > 0 else (low, min(high, 0.0))
-    for name, own in outcome.subject_values.items():
-        if (own * outcome.values.get(name, [0.0])[0] <= 0).any():
-            signed[name] = outcome.bounds.get(name, ANY)
-    for name, x in zip(outcome.model.inputs, pieces.value.T, strict=True):
-        signed[name] = (0.0, np.inf) if x.min() >= 0 else ANY
-    derived = {name: range_of(e, signed) for name, e in outcome.model.definitions.items()}
-    return {**outcome.bounds, **derived}
+    for name, x in {**outcome.values, **outcome.subject_values}.items():
+        steps = outcome.subject_steps if name in outcome.subject_values else outcome.steps
+        margin, (low, high) = 2 * Moves(steps, outcome.freedom).sd(x), signed.get(name, ANY)
+        if (x[..., 0] > margin).all():
+            signed[name] = max(low, 0.0), high
+        elif (x[..., 0] < -margin).all():
+            signed[name] = low, min(high, 0.0)
+    return signed
 
 
 def summary_table(outcome: Outcome, level: float) -> pd.DataFrame:

@@ -1,0 +1,100 @@
+"""Where in time the data pull the curves away from each equation.
+
+One equation at a time is loosened, to the adhesion that the data like best. The residual
+x' - f(x) of the curve that results estimates the term that the equation lacks. The same smoother
+on data simulated from the exact equations shows how large a residual noise alone makes.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from odecomp.arrays import Floats
+from odecomp.inference.outcome import Outcome
+from odecomp.results.prediction import generator
+from odecomp.results.residuals import some_subjects, thinned, time_bins
+from odecomp.results.scenarios import central
+from odecomp.simulation.noise import draw
+from odecomp.smoothing.adhesion import TIGHT, rough_slack, thresholds
+from odecomp.smoothing.evidence import evidence_of
+from odecomp.smoothing.kernels.observe import LOCATION, SCALE
+from odecomp.smoothing.marginal import Marginal, adhesion_name
+from odecomp.smoothing.numerics import exact_marginal
+
+_MOST_SUBJECTS, _MOST_ROWS = 100, 5000
+_LEVELS = 10.0 ** -np.arange(8)
+_BINS, _REPLICATES, _STEPS = 40, 30, 10
+
+
+@dataclass(frozen=True)
+class Misfit:
+    time: Floats
+    #: As (equation, time), averaged over the subjects.
+    residual: Floats
+    #: The residual's root mean square if the equations were right.
+    chance: Floats
+    #: For each equation, the log likelihood that loosening it gains.
+    gain: Floats
+
+
+def misfit_of(outcome: Outcome, states: list[str]) -> Misfit:
+    dataset, who = some_subjects(outcome.dataset, _MOST_SUBJECTS)
+    values = {n: x[who] if n in outcome.subject_values else x for n, x in central(outcome).items()}
+    exact = exact_marginal(outcome.model, thinned(dataset, _MOST_ROWS), outcome.numerics)
+    rough = rough_slack(exact, values)
+    assert rough.slack is not None
+    nodes, weight = rough.slack.mesh.nodes, rough.slack.mesh.at_nodes.weight
+    threshold, loosened = thresholds(rough, values), list(map(outcome.model.states.index, states))
+    loose = replace(rough, slack=replace(rough.slack, steps=_STEPS))
+    gamma, gain = _likeliest(loose, values, threshold, loosened)
+    named = values | dict(zip(map(adhesion_name, outcome.model.states), gamma, strict=True))
+    bins, each = time_bins(nodes.time, _BINS), np.arange(len(states))
+
+    def averaged(x: Floats) -> Floats:
+        return np.bincount(bins, x * weight) / np.bincount(bins, weight)
+
+    def residual(marginal: Marginal) -> Floats:
+        found = marginal.evaluate(named, len(states), details=True).residuals
+        assert found is not None
+        own = found.reshape(len(weight), -1, len(states))[:, loosened, each]
+        return np.array(
+            list(map(averaged, (own / np.sqrt(weight[:, None] * gamma[loosened, each])).T))
+        )
+
+    by_chance = [residual(other) for other in _simulated(loose, values, generator(outcome))]
+    chance = np.sqrt(np.square(by_chance).mean(axis=0))
+    return Misfit(averaged(nodes.time), residual(loose), chance, gain)
+
+
+def _likeliest(
+    loose: Marginal, values: dict[str, Floats], threshold: Floats, loosened: list[int]
+) -> tuple[Floats, Floats]:
+    """The adhesions as (state, loosened equation), and the gains."""
+    names = list(map(adhesion_name, loose.exact.model.states))
+    exact = replace(loose, slack=None).log_likelihood(values, 1).sum()
+    gamma, gain = np.outer(threshold, np.full(len(loosened), TIGHT)), np.empty(len(loosened))
+    for column, k in enumerate(loosened):
+        trial = np.outer(threshold, np.full(len(_LEVELS), TIGHT))
+        trial[k] = threshold[k] * _LEVELS
+        named = values | dict(zip(names, trial, strict=True))
+        gains = loose.log_likelihood(named, len(_LEVELS)).sum(axis=0) - exact
+        gamma[:, column], gain[column] = trial[:, gains.argmax()], max(gains.max(), 0)
+    return gamma, gain
+
+
+def _simulated(
+    loose: Marginal, values: dict[str, Floats], rng: np.random.Generator
+) -> list[Marginal]:
+    model, dataset = loose.exact.model, loose.exact.dataset
+    details = replace(loose, slack=None).evaluate(values, 1, details=True).details
+    assert details is not None
+    rows, found = dataset.observed, []
+    for _ in range(_REPLICATES):
+        value = rows.value.copy()
+        for i, observation in enumerate(model.observations):
+            own = rows.observation == i
+            location, scale = details[LOCATION, own, 0], details[SCALE, own, 0]
+            value[own] = draw(observation.family, location, scale, rng)
+        made = replace(rows, value=np.where(rows.censored == 0, value, rows.value))
+        found.append(replace(loose, evidence=evidence_of(model, replace(dataset, observed=made))))
+    return found

@@ -1,0 +1,76 @@
+"""How the measurements sit against the fitted curves, and against data simulated from the fit."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from odecomp.arrays import Floats
+from odecomp.data import Dataset, select
+from odecomp.data.records import take
+from odecomp.inference.outcome import Outcome
+from odecomp.results import scenarios
+from odecomp.results.curves import curves_of
+from odecomp.results.designs import unobserved
+from odecomp.results.prediction import generator
+from odecomp.simulation.noise import centre, draw
+
+_DRAWS = 48
+
+
+def thinned(dataset: Dataset, most: int) -> Dataset:
+    """With at most so many measurements, chosen at random but always the same."""
+    count = len(dataset.observed.time)
+    if count <= most:
+        return dataset
+    kept = np.sort(np.random.default_rng(0).choice(count, most, replace=False))
+    return replace(dataset, observed=take(dataset.observed, kept))
+
+
+def some_subjects(dataset: Dataset, most: int) -> tuple[Dataset, np.ndarray]:
+    """At most so many subjects, chosen at random but always the same, and their positions."""
+    who = np.sort(np.random.default_rng(0).permutation(dataset.subjects)[:most])
+    return select(dataset, who), who
+
+
+def residuals(outcome: Outcome, shown: Dataset) -> tuple[Floats, Floats]:
+    """For each measurement of `shown`: its fitted value, and its residual in noise deviations."""
+    rows, model = shown.observed, outcome.model
+    scenario = scenarios.fitted(outcome, np.arange(shown.subjects), _DRAWS)
+    location, scale = np.empty((2, len(rows.time)))
+    design = replace(outcome.dataset, requested=rows)
+    for curves in curves_of(model, design, scenario, generator(outcome)):
+        for i, observation in enumerate(model.observations):
+            own = rows.observation[curves.rows] == i
+            for target, x in zip((location, scale), curves.arguments(observation), strict=True):
+                target[curves.rows][own] = curves.spread.describe(x[own], 0.5).estimate
+    fitted, standardised = np.empty((2, len(rows.time)))
+    for i, observation in enumerate(model.observations):
+        own, family = rows.observation == i, observation.family
+        y, mean, sd = rows.value[own], location[own], scale[own]
+        with np.errstate(all="ignore"):
+            if family in ("poisson", "negbinomial"):
+                sd = np.sqrt(mean + (mean**2 / sd if family == "negbinomial" else 0))
+            fitted[own] = centre(family, mean)
+            standardised[own] = ((np.log(y) if family == "lognormal" else y) - mean) / sd
+    return fitted, np.where(rows.censored == 0, standardised, np.nan)
+
+
+def replicates(outcome: Outcome, dataset: Dataset, size: int) -> Floats:
+    """The dataset's measurements made again on new subjects, as (row, replicate)."""
+    rows, rng = dataset.observed, generator(outcome)
+    design = replace(unobserved(dataset), requested=rows)
+    made = np.empty((len(rows.time), size))
+    for curves in curves_of(outcome.model, design, scenarios.new(outcome, design, rng, size), rng):
+        for i, observation in enumerate(outcome.model.observations):
+            own = rows.observation[curves.rows] == i
+            location, scale = curves.arguments(observation)
+            with np.errstate(all="ignore"):
+                made[curves.rows][own] = draw(observation.family, location[own], scale[own], rng)
+    return made
+
+
+def time_bins(time: Floats, count: int) -> np.ndarray:
+    """Each entry's bin, from 0 with no gaps. Bins hold about equally many, and keep ties."""
+    if len(np.unique(time)) > count:
+        time = np.searchsorted(np.quantile(time, np.arange(1, count) / count), time).astype(float)
+    return np.unique(time, return_inverse=True)[1]
