@@ -5,7 +5,9 @@ import os
 import platform
 import secrets
 import shlex
+import sys
 import tempfile
+import traceback
 from importlib import import_module
 from pathlib import Path
 
@@ -58,13 +60,21 @@ def main() -> None:
     commands = {name: shlex.split(getattr(chosen, name)) for name in PEERS}
     print(f"odecomp {__version__}, Python {platform.python_version()}, ", end="")
     print(f"{platform.machine()} with {os.cpu_count()} cores, seed {seed}", flush=True)
+    failed = []
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(seed, Path(folder), commands, chosen.keep, chosen.only)
         for group in chosen.groups or GROUPS:
-            module = import_module(f"benchmarks.{group}")
-            rows = module.run(bench) if group in WITH_BENCH else module.run()
+            try:
+                module = import_module(f"benchmarks.{group}")
+                rows = module.run(bench) if group in WITH_BENCH else module.run()
+            except Exception:  # the other groups' figures are still worth their minutes
+                traceback.print_exc()
+                failed.append(group)
+                continue
             title = str(module.__doc__).splitlines()[0]
             print(f"\n## {group}\n\n{title}\n\n{markdown(rows)}", flush=True)
+    if failed:
+        sys.exit(f"These groups failed: {', '.join(failed)}")
 
 
 if __name__ == "__main__":

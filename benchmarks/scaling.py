@@ -1,7 +1,7 @@
 """CPU time and peak memory as problems grow. Ten times the size may cost twelve times as much.
 
 Each call runs in a fresh process, after a first call on the smallest size has loaded the kernels.
-`growth` is the most that a time, or the memory above that first call's, rose over the previous
+`growth` is the most that a call's time, or the memory that it allocates, rose over the previous
 row, as a factor for ten times the size.
 """
 
@@ -19,13 +19,12 @@ from numpy.random import Generator
 import odecomp as oc
 from benchmarks import workloads
 from benchmarks.bench import Bench
-from benchmarks.tables import Row
-from benchmarks.timing import in_fresh_process, peak_megabytes, typical_seconds
+from benchmarks.tables import Row, cell
+from benchmarks.timing import allocated_megabytes, in_fresh_process, peak_megabytes, typical_seconds
 
-_TIMEOUT = 150
+_TIMEOUT = 240
 _GROWTH = 12
-#: Changes in memory below this many megabytes are the allocator's, not the problem's.
-_MEMORY_FLOOR = 10
+_TRACED_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -97,7 +96,6 @@ def _series(bench: Bench, name: str) -> list[Row]:
     cases = [make(bench.rng(f"{name}-{size}"), size) for size in sizes]
     table, before = [], None
     for size, case in zip(sizes, cases, strict=True):
-        print(f"measuring {name} {size}", file=sys.stderr)
         small = cases[0] if cases[0].model == case.model else case
         costs = {call: _measured(call, small, case) for call in calls}
         done = {call: cost for call, cost in costs.items() if "ms" in cost}
@@ -111,6 +109,7 @@ def _series(bench: Bench, name: str) -> list[Row]:
                 fits = peak < _MEMORY_LIMITS.get(name, math.inf)
                 row["met"] = factor <= _GROWTH and fits and len(done) == len(calls)
         table.append(row)
+        print("; ".join(f"{key} {cell(value)}" for key, value in row.items()), file=sys.stderr)
         before = size, done
     return table
 
@@ -142,8 +141,10 @@ def _measure(call: str, small: Case, case: Case) -> Row:
         codes.update(finding.code for finding in getattr(ready(), "findings", ()))
 
     seconds = typical_seconds(once, 0.3)
-    added = max(peak_megabytes() - base, _MEMORY_FLOOR)
-    return {"ms": 1e3 * seconds, "MB": added, "peak": peak_megabytes(), "note": " ".join(codes)}
+    peak = peak_megabytes()
+    # Tracing sees small allocations that the process's peak hides, but needs another call.
+    own = allocated_megabytes(ready) if seconds < _TRACED_SECONDS else peak - base
+    return {"ms": 1e3 * seconds, "MB": max(own, 1), "peak": peak, "note": " ".join(codes)}
 
 
 def _prepared(call: str, case: Case) -> Callable[[], object]:

@@ -4,6 +4,7 @@ import multiprocessing
 import resource
 import sys
 import time
+import tracemalloc
 from collections.abc import Callable
 from statistics import median
 from typing import Any, TypeVar
@@ -30,6 +31,16 @@ def peak_megabytes() -> float:
     """The most memory that this process has held."""
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return peak / 1e6 if sys.platform == "darwin" else peak / 1e3
+
+
+def allocated_megabytes(call: Callable[[], object]) -> float:
+    """The most that a call holds at once."""
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1] / 1e6
+    finally:
+        tracemalloc.stop()
 
 
 def in_fresh_process(job: Callable[..., T], *arguments: Any, timeout: float) -> T:

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from odecomp.cli.program import MODEL_FILE, Refusal
+import odecomp as oc
+from odecomp.cli.program import MODEL_FILE, Refusal, importing
 from odecomp.errors import ModelError
 
 if TYPE_CHECKING:
@@ -28,11 +29,10 @@ def model_source(text: str) -> str | Path:
 
 
 def compiled(source: str | Path) -> "Model":
-    from odecomp.language import compile
-
     if isinstance(source, Path):
         click.get_current_context().meta[MODEL_FILE] = source
-    return compile(source)
+    with importing():
+        return oc.compile(source)
 
 
 def times(text: str) -> list[float] | Path:
@@ -105,11 +105,9 @@ def _value(name: str, text: str) -> Any:
         return float(text)
     except ValueError:
         pass
-    from odecomp.language import compile
-
     problem = f"the value of {name} must be a number or a formula in t, not {text!r}"
     try:
-        model = compile(f"state' = ({text})")
+        model = oc.compile(f"state' = ({text})")
     except ModelError as error:
         raise Refusal(f"{problem}: {error.message}") from None
     if model.parameters or model.functions or len(model.states) > 1 or any(model.A):

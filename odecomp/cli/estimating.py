@@ -8,7 +8,7 @@ import click
 import odecomp as oc
 from odecomp.cli import arguments, options
 from odecomp.cli.presenting import Presentation, presentation_options
-from odecomp.cli.program import Refusal
+from odecomp.cli.program import Refusal, importing
 
 _INPUTS = options.together(
     options.model, click.argument("data", type=options.READABLE), options.columns
@@ -75,6 +75,8 @@ def sample(**settings: Any) -> None:
 def _estimate(method: str, source: str | Path, data: Path, quiet: bool, **settings: Any) -> None:
     presentation = Presentation.taken_from(settings, [source, data])
     model = arguments.compiled(source)
+    with importing():
+        estimate = getattr(oc, method)
     settings["start"] = arguments.values(settings["start"])
     if presentation.subject not in (None, "typical", "new"):
         if settings["separately"]:
@@ -82,6 +84,7 @@ def _estimate(method: str, source: str | Path, data: Path, quiet: bool, **settin
         from odecomp.data import read_data
         from odecomp.results.prediction import position
 
-        position(read_data(model, data, settings["columns"])[1], presentation.subject)
-    found = getattr(oc, method)(model, data, progress=not quiet, **options.given(settings))
+        if data.is_file():  # a pipe can be read only once
+            position(read_data(model, data, settings["columns"])[1], presentation.subject)
+    found = estimate(model, data, progress=not quiet, **options.given(settings))
     presentation.present(found if settings["separately"] else {None: found}, settings["columns"])

@@ -48,6 +48,8 @@ def export(source: str | Path, output: Path | None, **splines: Any) -> None:
     model = arguments.compiled(source)
     from odecomp.compiler.export import export_source
 
+    if isinstance(splines["knots"], int):
+        click.echo("A count of knots spans one unit of time. For more, give a range.", err=True)
     outputs.write(export_source(model, **options.given(splines)), output)
 
 

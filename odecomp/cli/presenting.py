@@ -11,6 +11,7 @@ import click
 from odecomp.cli import options, outputs
 from odecomp.cli.formats import csv_text, json_text
 from odecomp.cli.program import NOT_CONVERGED, Refusal
+from odecomp.cli.spans import across_data
 from odecomp.files import replacing
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 Results = Mapping[Any, "Result"]
 
 _PICTURES = (".png", ".pdf", ".svg")
-_PREDICTED_TIMES = 101
+_PRINTED_LEVEL = 0.95
 
 
 def _file(name: str, purpose: str) -> options.Decorator:
@@ -35,7 +36,7 @@ presentation_options = options.together(
         "--level",
         type=click.FloatRange(0, 1, min_open=True, max_open=True),
         metavar="P",
-        default=0.95,
+        default=_PRINTED_LEVEL,
         show_default=True,
         help="Of the intervals in JSON and CSV.",
     ),
@@ -78,6 +79,8 @@ class Presentation:
             raise Refusal(f"the name for --plot must end in {', '.join(_PICTURES)}")
         if not self.predictions and (self.times or self.subject or self.noise):
             raise Refusal("--times, --subject and --noise are for predictions: add --predictions -")
+        if self.level != _PRINTED_LEVEL and not (self.as_json or any(self._tables)):
+            raise Refusal("--level is for JSON and CSV: add --json or --summary -")
         outputs.check(documents + self._tables, [*inputs, self.times])
         return self
 
@@ -114,12 +117,10 @@ class Presentation:
                 result.plot().savefig(scratch, format=self.plot.suffix[1:].lower(), dpi=150)
 
     def _predicted(self, result: "Result", columns: Any) -> "pd.DataFrame":
-        import numpy as np
+        import pandas as pd
 
-        occasions = result.outcome.dataset.occasions
-        span = occasions.start.min(), occasions.end.max()
-        times = self.times or np.linspace(*span, _PREDICTED_TIMES)
-        return result.predict(times, self.subject, self.level, self.noise, columns)
+        asked = [(self.times, self.subject)] if self.times else across_data(result, self.subject)
+        return pd.concat(result.predict(*one, self.level, self.noise, columns) for one in asked)
 
     def _print(self, results: Results, table: Callable[["Result"], "pd.DataFrame"] | None) -> None:
         if table:

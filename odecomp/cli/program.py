@@ -4,6 +4,8 @@ import atexit
 import gc
 import io
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -21,16 +23,32 @@ class Refusal(click.ClickException):
     exit_code = BAD_INPUT
 
 
+@contextmanager
+def importing() -> Iterator[None]:
+    """Imports make many lasting objects, which the collector would scan again and again."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
+def _for_a_terminal(error: Exception) -> str:
+    """The library's cures are worded for Python."""
+    message = str(error).replace("separately=True", "--separately")
+    if "columns=" in message and "--column" not in message:
+        message += "\nHere, columns={'a': 'b'} is --column a=b, and {'a': None} is --column a="
+    return message
+
+
 class Program(click.Group):
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         """Run as a whole process."""
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(encoding="utf-8", errors="backslashreplace")
-        # Imports make a million lasting objects, which the collector would scan again and again,
-        # and once more at exit.
-        gc.set_threshold(200_000)
-        atexit.register(gc.freeze)
+        atexit.register(gc.freeze)  # spares a last, pointless collection
         return super().__call__(*arguments, **options)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -41,9 +59,9 @@ class Program(click.Group):
             return super().invoke(ctx)
         except ModelError as error:
             file = ctx.meta.get(MODEL_FILE) if error.place else None
-            raise Refusal(f"{file}, {error}" if file else str(error)) from None
+            raise Refusal(f"{file}, {error}" if file else _for_a_terminal(error)) from None
         except DataError as error:
-            raise Refusal(str(error)) from None
+            raise Refusal(_for_a_terminal(error)) from None
         except BrokenPipeError:
             raise  # click ends quietly
         except OSError as error:

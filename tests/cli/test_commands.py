@@ -115,6 +115,14 @@ def test_subjects_keep_their_ids_and_run_no_formula(odecomp, decay):
     assert set(pd.read_csv("007.csv", dtype=str).id) == {"007"}
 
 
+def test_subjects_are_predicted_from_their_own_starts(odecomp):
+    Path("late.csv").write_text("id,t,x\n1,0,10\n1,1,6.1\n1,2,3.6\n2,5,9\n2,6,5.4\n2,8,2\n")
+    line = "fit 'dx = -k*x' late.csv --predictions -"
+    spans = table(odecomp(line)).groupby("id").time.agg(["min", "max"])
+    assert spans.to_numpy().tolist() == [[0, 2], [5, 8]]
+    assert table(odecomp(f"{line} --subject 1")).time.max() == 2
+
+
 def test_separately(odecomp, decay):
     found = document(odecomp("fit decay.ode three.csv --separately --json -o f.nc --summary s.csv"))
     rates = {label: one["summary"]["k"]["estimate"] for label, one in found.items()}
