@@ -120,7 +120,9 @@ class Presentation:
         import pandas as pd
 
         asked = [(self.times, self.subject)] if self.times else across_data(result, self.subject)
-        return pd.concat(result.predict(*one, self.level, self.noise, columns) for one in asked)
+        return pd.concat(
+            result.predict(times, who, self.level, self.noise, columns) for times, who in asked
+        )
 
     def _print(self, results: Results, table: Callable[["Result"], "pd.DataFrame"] | None) -> None:
         if table:
