@@ -11,6 +11,7 @@ from scipy import special
 from odecomp.arrays import Floats
 from odecomp.compiler.printer import evaluate
 from odecomp.distributions import DISTRIBUTIONS
+from odecomp.language.model import Scale
 
 #: A spread is a random effect's standard deviation, a partial is a partial correlation, and a
 #: roughness is the standard deviation of an unknown function's wiggles.
@@ -26,12 +27,16 @@ class Belief:
     written: bool = False
     #: It is a prior on 1 / value^2.
     on_precision: bool = False
+    #: A population's median has its likeliest value on its `vary` scale, as it is estimated there.
+    scale: Scale = "plain"
 
     def log_density(self, x: Floats, jacobian: bool) -> Floats:
         density = DISTRIBUTIONS[self.family].log_density
-        if not self.on_precision:
+        if self.on_precision:
+            return density(x**-2.0, *self.arguments) + (np.log(2 / x**3) if jacobian else 0)
+        if jacobian or self.scale == "plain" or self.family == "flat":
             return density(x, *self.arguments)
-        return density(x**-2.0, *self.arguments) + (np.log(2 / x**3) if jacobian else 0)
+        return density(x, *self.arguments) + np.log(x if self.scale == "log" else x * (1 - x))
 
     def from_normal(self, z: Any) -> Any:
         """NaN for an improper prior."""

@@ -14,7 +14,7 @@ FLAT = 1e-10
 #: An estimate is not identified if its standard error is this many times its size.
 _HOPELESS = 10.0
 #: Optima within this many nats of the best are worth showing.
-_RIVAL = 3.0
+RIVAL = 4.0
 
 
 def listed(names: Iterable[str]) -> str:
@@ -32,6 +32,9 @@ def unidentified(space: Space, point: Floats, information: Floats, bend: Floats)
     values, slopes = (np.append(part, np.ones(space.size - count)) for part in space.slopes(point))
     sizes = np.append([c.size for c in space.coordinates], np.full(space.size - count, 1e4))
     vague = np.sqrt(variance) * slopes > _HOPELESS * np.maximum(np.abs(values), sizes)
+    vague[:count] |= (np.sqrt(variance) * slopes)[:count] > [
+        2 * (c.upper - c.lower) for c in space.coordinates
+    ]
     unseen = np.diag(curvature) == 0
 
     written = np.zeros(space.size, bool)
@@ -60,7 +63,8 @@ def not_identified(space: Space, open_: Bools) -> list[Finding]:
     return [Finding("not-identified", f"{what} {cure}")]
 
 
-def multiple_optima(located: Located, open_: Bools) -> list[Finding]:
+def multiple_optima(located: Located, open_: Bools, mixed: bool) -> list[Finding]:
+    """`mixed` says that the result is a posterior over all the optima."""
     space, optima = located.space, located.optima
     values, _ = space.evaluate(optima.point)
     errors = np.sqrt(np.abs(np.diagonal(inverse(optima.curvature), 0, 1, 2)))
@@ -69,19 +73,19 @@ def multiple_optima(located: Located, open_: Bools) -> list[Finding]:
     # Optima that differ in their adhesions are two readings of a misfit, not rival estimates.
     alike = (np.abs(optima.point - optima.point[0])[:, space.having("adhesion")] < 3).all(axis=1)
     rivals = np.flatnonzero(
-        apart.any(axis=1) & alike & optima.converged & (optima.value < optima.value[0] + _RIVAL)
+        apart.any(axis=1) & alike & optima.converged & (optima.value < optima.value[0] + RIVAL)
     )[:3]
     if not len(rivals):
-        return []
+        return list(located.findings)
     names = [
         name for name, flag in zip(space.names, apart[rivals].any(axis=0), strict=True) if flag
     ]
     shown = [
         f"({number}) {', '.join(f'{name} = {values[name][i]:.4g}' for name in names)}"
-        + (f", {max(optima.value[i] - optima.value[0], 0):.2f} nats worse" if i else "")
+        + (f", log likelihood {round(optima.value[0] - optima.value[i], 2) + 0:+.2f}" if i else "")
         for number, i in enumerate([0, *rivals], 1)
     ]
-    summary = "mixes them, so its means describe none" if space.density else "shows the first"
+    summary = "mixes them, so its means describe none" if mixed else "shows the first"
     return [
         Finding(
             "multiple-optima",

@@ -12,21 +12,19 @@ from odecomp.inference import diagnosis
 from odecomp.inference.defaults import describe_priors
 from odecomp.inference.located import Located
 from odecomp.inference.naming import named_values, own_priors
-from odecomp.inference.objective import PopulationObjective
 from odecomp.inference.optimum import Request, find_optima
 from odecomp.inference.outcome import FLAT_MOVE, Outcome
+from odecomp.inference.population import PopulationObjective
 from odecomp.inference.space import Space
 from odecomp.language.model import Model
 from odecomp.smoothing.marginal import columns
-
-_TIE = 1e-3
 
 
 def estimate(
     model: Model, dataset: Dataset, request: Request, settings: Mapping[str, Any], sandwich: bool
 ) -> Outcome:
     found, spent = find_optima(model, dataset, request)
-    optimum = _preferred(found.located, request.start)
+    optimum = found.located.preferring(request.start)
     converged = bool(optimum.optima.converged[0])
     whole = replace(optimum.marginal, evidence=optimum.marginal.evidence.spending(0))
     log_likelihood = -optimum.objective.changed(marginal=whole).misfit(optimum.best[None])[0][0]
@@ -55,7 +53,9 @@ def estimate(
     named, functions = named_values(model, space, values, len(moves) + 1)
 
     findings = [] if converged or open_.any() else [diagnosis.OPTIMUM_NOT_CONVERGED]
-    findings += diagnosis.not_identified(space, open_) + diagnosis.multiple_optima(optimum, open_)
+    findings += diagnosis.not_identified(space, open_) + diagnosis.multiple_optima(
+        optimum, open_, False
+    )
     findings += diagnosis.ode_misfit(found.rejected, located.marginal.slack is not None)
     outcome = Outcome(
         model,
@@ -74,17 +74,6 @@ def estimate(
     if isinstance(objective, PopulationObjective):
         return _with_subjects(outcome, objective, point, values, moves)
     return outcome
-
-
-def _preferred(located: Located, start: Mapping[str, float]) -> Located:
-    """Of optima that tie, put first the one nearest the start, or with the greatest first value."""
-    optima, space = located.optima, located.space
-    tied = np.flatnonzero(optima.value < optima.value[0] + _TIE)
-    points = optima.point[tied]
-    distance = np.abs(space.locate(start, points) - points).sum(axis=1)
-    first = tied[np.lexsort((*(-points.round(2).T[::-1]), distance.round(2)))[0]]
-    order = [first, *(i for i in range(len(optima.value)) if i != first)]
-    return replace(located, optima=optima.take(order))
 
 
 def _linearised(located: Located) -> tuple[Located, Floats]:
@@ -156,7 +145,7 @@ def _with_subjects(
     outcome: Outcome, objective: PopulationObjective, point: Floats, values: Any, moves: Floats
 ) -> Outcome:
     subjects = objective.subjects_at(point)
-    mode, covariance = subjects.conditional.mode[:, 0], subjects.conditional.covariance[:, 0]
+    mode, covariance = subjects.mode, subjects.covariance
     own = FLAT_MOVE * np.linalg.cholesky(covariance)
     shifts = np.concatenate([np.zeros((*mode.shape, 1)), subjects.follow @ moves.T, own], axis=2)
     which = np.append(np.arange(len(moves) + 1), np.zeros(mode.shape[1], np.int64))

@@ -7,7 +7,7 @@ import numpy as np
 from odecomp.arrays import Floats
 from odecomp.engines.hierarchy import Guide, Hierarchy
 from odecomp.engines.mixture import Mixture
-from odecomp.inference.objective import PopulationObjective
+from odecomp.inference.population import PopulationObjective
 from odecomp.inference.search import Optima
 from odecomp.smoothing.kernels.observe import ON_LOCATION
 from odecomp.smoothing.marginal import columns
@@ -30,14 +30,7 @@ def hierarchy_of(objective: PopulationObjective) -> Hierarchy:
 
 def guide_of(objective: PopulationObjective, point: Floats) -> Guide:
     subjects = objective.subjects_at(point)
-    mode, gradient, information = (
-        array[:, 0]
-        for array in (
-            subjects.conditional.mode,
-            subjects.conditional.gradient,
-            subjects.conditional.information,
-        )
-    )
+    mode, gradient, information = subjects.mode, subjects.gradient, subjects.information
     pull = (information @ mode[..., None])[..., 0] - gradient
     noise = objective.space.having("noise")
     return Guide(

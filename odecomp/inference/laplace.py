@@ -3,11 +3,10 @@
 With noise that depends on the curve this is NONMEM's FOCE with interaction.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from odecomp.arrays import Floats, Ints
+from odecomp.engines import stacked
 from odecomp.engines.newton import minimize
 from odecomp.inference.derivatives import Expansion, expand, stencil, step_for
 from odecomp.inference.effects import Effects
@@ -16,19 +15,6 @@ from odecomp.smoothing.marginal import Marginal, columns
 
 #: Cells of curves for one expansion, which bounds its memory at some 100 MB.
 _MOST_CELLS = 200_000
-
-
-@dataclass(frozen=True)
-class Conditional:
-    """The subjects' effects at each of some parameter sets. Arrays begin with (subject, set)."""
-
-    mode: Floats
-    #: Of minus the subject's log likelihood alone.
-    gradient: Floats
-    information: Floats
-    covariance: Floats
-    #: Minus the log of the subject's integrated likelihood.
-    value: Floats
 
 
 def moments(effects: Effects, values: Values, size: int) -> tuple[Floats, Floats]:
@@ -90,22 +76,23 @@ def best_modes(
     return best
 
 
-def conditional(
+def integrated(
     marginal: Marginal, effects: Effects, values: Values, near: Floats, steps: int = 1
-) -> Conditional:
-    """From effects `near` the modes, as (subject, set, effect), after so many Newton steps.
+) -> Floats:
+    """Minus the log likelihood for each parameter set, and the log determinants' part of it.
 
-    Every set takes the same steps, so that the value is smooth enough to be differenced.
+    The effects start `near` the modes, as (subject, set, effect). Every set takes the same number
+    of Newton steps, so that the results are smooth enough to be differenced.
     """
     sets, q = near.shape[1:]
     chunk = max(_MOST_CELLS // (marginal.cells * len(stencil(q)) // 8), 1)
     if sets > chunk:
-        parts = [
-            conditional(marginal, effects, columns(values, part), near[:, part], steps)
-            for part in (slice(at, at + chunk) for at in range(0, sets, chunk))
-        ]
-        return Conditional(
-            *(np.concatenate(p, 1) for p in zip(*(vars(c).values() for c in parts), strict=True))
+        parts = (slice(at, at + chunk) for at in range(0, sets, chunk))
+        return np.hstack(
+            [
+                integrated(marginal, effects, columns(values, part), near[:, part], steps)
+                for part in parts
+            ]
         )
 
     mean, prior = moments(effects, values, sets)
@@ -114,13 +101,13 @@ def conditional(
         found = expand_effects(marginal, effects, values, near, everyone)
         pull = (precision @ (near - mean)[..., None])[..., 0]
         curvature = np.nan_to_num(found.information, posinf=0, neginf=0) + precision
-        covariance = np.linalg.inv(curvature)
-        move = -(covariance @ (found.gradient + pull)[..., None])[..., 0]
-        gain = -0.5 * (move * (found.gradient + pull)).sum(axis=2)
+        root = stacked.cholesky(curvature.T)
+        lifted = stacked.solve_lower(root, (found.gradient + pull).T)
+        gain = 0.5 * (lifted**2).sum(axis=0).T
         # A subject whose mode sits on a kink has a gradient there, but nowhere better to go.
-        trusted = gain[:, :1] < 1e-3
+        trusted = gain < 1e-2
         if step < steps:
-            near = near + move * trusted[..., None]
+            near = near - stacked.solve_upper(root, lifted).T * trusted[..., None]
     joint = found.value + 0.5 * (pull * (near - mean)).sum(axis=2) - gain * trusted
-    value = joint + 0.5 * np.linalg.slogdet(prior @ curvature)[1]
-    return Conditional(near, found.gradient, found.information, covariance, value)
+    volume = stacked.log_diagonal(root).sum(axis=1) + len(near) / 2 * np.linalg.slogdet(prior)[1]
+    return np.array([joint.sum(axis=0) + volume, volume])

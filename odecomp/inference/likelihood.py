@@ -69,7 +69,7 @@ class LogLikelihood:
             centre = effects.distribution(named, 1)[0][:, None].repeat(effects.subjects, axis=1)
             marginal = self._at(named | effects.own(named, centre))
             modes = laplace.best_modes(marginal, effects, named)
-            total = -laplace.conditional(marginal, effects, named, modes[:, None], 2).value.sum()
+            total = -laplace.integrated(marginal, effects, named, modes[:, None], 2)[0, 0]
         return float(total) if np.isfinite(total) else -np.inf
 
     def _checked(self, values: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,12 +1,15 @@
 """The optima found so far, and polishing them until the numerics do not matter."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from odecomp.arrays import Floats
-from odecomp.inference.objective import Objective, PopulationObjective
+from odecomp.inference.objective import Objective
+from odecomp.inference.outcome import Finding
+from odecomp.inference.population import PopulationObjective
 from odecomp.inference.search import Optima, distinct
 from odecomp.inference.space import Space
 from odecomp.smoothing.exact import Resolution, Values
@@ -15,6 +18,7 @@ from odecomp.smoothing.marginal import Marginal
 from odecomp.smoothing.numerics import Numerics
 
 _FINEST = 1e-12
+_TIE = 1e-3
 #: The splines' error may shift an estimate by this many standard errors, for sample and for fit.
 _ALLOWED = {True: 0.02, False: 0.002}
 
@@ -24,6 +28,8 @@ class Located:
     objective: Objective
     numerics: Numerics
     optima: Optima
+    #: About optima that have been set aside.
+    findings: tuple[Finding, ...] = ()
 
     @property
     def space(self) -> Space:
@@ -40,18 +46,34 @@ class Located:
     def in_space(self, space: Space) -> "Located":
         """The same optima in other coordinates. Their curvatures are stale until polished."""
         optima = replace(self.optima, point=space.carried(self.space, self.optima.point))
-        return Located(self.objective.changed(space=space), self.numerics, optima)
+        return replace(self, objective=self.objective.changed(space=space), optima=optima)
 
     def with_marginal(self, marginal: Marginal, **numerics: Any) -> "Located":
         objective = self.objective.changed(marginal=marginal)
-        return Located(objective, replace(self.numerics, **numerics), self.optima)
+        return replace(self, objective=objective, numerics=replace(self.numerics, **numerics))
+
+    def preferring(self, start: Mapping[str, float], within: float = _TIE) -> "Located":
+        """Of optima that tie, first the one nearest the start, or else the one whose parameters
+        are greatest in the order written. That puts absorption before elimination."""
+        optima = self.optima
+        tied = np.flatnonzero(optima.value < optima.value[0] + within)
+        points = optima.point[tied]
+        distance = np.abs(self.space.locate(start, points) - points).sum(axis=1)
+        first = tied[np.lexsort((*(-points.round(1).T[::-1]), distance.round(1)))[0]]
+        order = [first, *(i for i in range(len(optima.value)) if i != first)]
+        return replace(self, optima=optima.take(order))
 
     def polished(self, starts: Floats | None = None, **options: Any) -> "Located":
         tolerance = 1e-3 if self.space.density else 1e-7
         if self.marginal.slack or isinstance(self.objective, PopulationObjective):
             tolerance = 1e-2 if self.space.density else 1e-4
+        options = {"iterations": 40 if self.marginal.slack else 200, **options}
         points = self.optima.point if starts is None else starts
         found = self.objective.minimize(points, tolerance, damping=1e-6, **options)
+        if self.marginal.slack and not found.converged[found.value.argmin()]:
+            found = self.objective.minimize(
+                found.point, tolerance, thorough=True, damping=1e-6, **options
+            )
         if not np.isfinite(found.value).any():
             lost = Optima(
                 points, found.value, found.curvature, found.converged, np.ones(len(points))

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from odecomp.arrays import Floats
-from odecomp.inference.objective import Objective, PopulationObjective
+from odecomp.inference.objective import Objective
+from odecomp.inference.population import PopulationObjective
 from odecomp.inference.space import Space, roughness_name
 from odecomp.language.model import Model
 from odecomp.smoothing.marginal import adhesion_name

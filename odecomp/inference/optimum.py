@@ -9,16 +9,16 @@ import numpy as np
 from odecomp.data import Dataset, select
 from odecomp.errors import DataError, ModelError, did_you_mean
 from odecomp.inference.defaults import with_default_priors
-from odecomp.inference.effects import effects_of, wide_start
 from odecomp.inference.failure import check_start, check_zero_predictions, undefined
 from odecomp.inference.located import Located, resolved, settled
-from odecomp.inference.objective import Objective, PopulationObjective
+from odecomp.inference.objective import Objective
+from odecomp.inference.population_search import population_optima
 from odecomp.inference.scales import scales_of
 from odecomp.inference.search import search
 from odecomp.inference.slackening import Slackened, slackened
 from odecomp.inference.smoothness import smoothed
 from odecomp.inference.space import Space
-from odecomp.inference.unknowns import is_plain, open_starts, pooled_space, population_space
+from odecomp.inference.unknowns import is_plain, open_starts, pooled_space
 from odecomp.language.model import Model
 from odecomp.numerics.splines import Knots
 from odecomp.smoothing.exact import Resolution
@@ -26,7 +26,6 @@ from odecomp.smoothing.marginal import Marginal
 from odecomp.smoothing.numerics import Numerics, chosen_knots, condense, exact_marginal, numerics_of
 
 _SEARCH_SUBJECTS = 16
-_POPULATION_STARTS = 3
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ def find_optima(
         if dataset.subjects > 1 or not is_plain(prior)
     }
     if own or model.blocks:
-        located, signal = _population_optima(located, own, request)
+        located, signal = population_optima(located, own, request.start)
     freedom: dict[str, float] = {}
     if model.functions:
         located, freedom = smoothed(located, request.smoothing)
@@ -156,51 +155,3 @@ def _checked_start(model: Model, space: Space, start: Mapping[str, Any]) -> dict
                 f"({coordinate.lower:.3g}, {coordinate.upper:.3g})"
             )
     return wanted
-
-
-def _population_optima(
-    pooled: Located, own: Mapping[str, Any], request: Request
-) -> tuple[Located, float]:
-    model, dataset = pooled.marginal.exact.model, pooled.marginal.exact.dataset
-    values = dict(zip(pooled.space.names, pooled.space.slopes(pooled.best)[0], strict=True))
-    sizes = {c.name: c.size for c in pooled.space.coordinates}
-    starts = {
-        name: prior or wide_start(values[name], 10 * max(abs(values[name]), sizes[name]))
-        for name, prior in own.items()
-    }
-    space = population_space(model, pooled.space, pooled.best, set(own))
-    units = {c.name[3:-1]: c.size for c in space.coordinates if c.role == "spread"}
-    effects = effects_of(model, dataset, units, starts)
-    objective = PopulationObjective(pooled.marginal, space, effects, 0 if request.sampling else 1)
-
-    points = space.carried(pooled.space, pooled.optima.point[:_POPULATION_STARTS])
-    points = space.locate({n: v for n, v in request.start.items() if n.startswith("sd(")}, points)
-    # A prior may put a second optimum at no variation at all.
-    medians = {
-        c.name: c.prior.from_normal(0.0)
-        for c in space.coordinates
-        if c.role == "spread" and c.prior
-    }
-    by_prior = space.locate(medians, points[:1])
-    if (points[0] - by_prior[0]).max() > 3:
-        points = np.concatenate([points, by_prior])
-    located = Located(objective, pooled.numerics, replace(pooled.optima, point=points))
-    if not request.sampling:
-        located = located.with_marginal(
-            replace(located.marginal, resolution=Resolution(1e-5)), tolerance=1e-5
-        )
-    located = located.polished()
-    if not np.isfinite(located.optima.value[0]):
-        raise undefined(
-            located.marginal, Objective.values_at(located.objective, located.best) | values
-        )
-    tries = (
-        0
-        if located.marginal.exact.kernel.linear and not located.marginal.exact.timeline.moves
-        else 4
-    )
-    finer, signal = resolved(located)
-    assert isinstance(finer.objective, PopulationObjective)
-    if finer.objective.reconsider(finer.best, max(tries, 1)) or finer is not located:
-        finer = finer.polished()
-    return finer, signal

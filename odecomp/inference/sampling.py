@@ -16,9 +16,9 @@ from odecomp.inference.defaults import describe_priors
 from odecomp.inference.gibbs import guide_of, hierarchy_of, mixture_of
 from odecomp.inference.located import Located, inverse
 from odecomp.inference.naming import named_values, own_priors
-from odecomp.inference.objective import PopulationObjective
 from odecomp.inference.optimum import Request, find_optima
 from odecomp.inference.outcome import Outcome
+from odecomp.inference.population import PopulationObjective
 from odecomp.inference.smoothness import with_free_roughness
 from odecomp.language.model import Model
 from odecomp.smoothing.exact import Resolution
@@ -49,7 +49,7 @@ def draw(
     information, bend = located.objective.misfit(point)[2][0], located.objective.prior(point)[2][0]
     open_ = diagnosis.unidentified(located.space, located.best, information, bend)
     findings = diagnosis.not_identified(located.space, open_) + diagnosis.multiple_optima(
-        located, open_
+        located, open_, True
     )
     findings += diagnosis.ode_misfit(found.rejected, located.marginal.slack is not None)
 

@@ -1,6 +1,6 @@
 """Finding the optima with no starting values."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -31,6 +31,10 @@ class Optima:
     curvature: Floats
     converged: Bools
     hits: Floats
+
+    @staticmethod
+    def joined(parts: Iterable["Optima"]) -> "Optima":
+        return Optima(*map(np.concatenate, zip(*(vars(p).values() for p in parts), strict=True)))
 
     def first(self) -> "Optima":
         return self.take([0])
@@ -146,9 +150,7 @@ def _descend(objective: Objective, starts: Floats, before: Optima | None) -> Opt
     if before is None:
         return distinct(found)
     new = Optima(found.point, found.value, found.curvature, found.converged, np.ones(len(starts)))
-    joined = Optima(
-        *map(np.concatenate, zip(vars(before).values(), vars(new).values(), strict=True))
-    )
+    joined = Optima.joined([before, new])
     return distinct(joined, joined.hits)
 
 

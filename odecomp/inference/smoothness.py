@@ -7,7 +7,7 @@ import numpy as np
 from odecomp.arrays import Bools, Floats
 from odecomp.inference.coordinates import Belief, Coordinate
 from odecomp.inference.located import Located, inverse
-from odecomp.inference.objective import PopulationObjective
+from odecomp.inference.population import PopulationObjective
 from odecomp.inference.space import roughness_name
 from odecomp.smoothing.kernels.density import NORMAL
 from odecomp.smoothing.kernels.observe import BY_SCALE, SCALE
@@ -160,6 +160,5 @@ def with_free_roughness(located: Located) -> Located:
     objective = located.objective.changed(space=free, marginal=marginal)
     rest = ~free.having("roughness")
     curvature = objective(points)[2] * np.outer(rest, rest) + np.diag(3.0 * ~rest)
-    return Located(
-        objective, located.numerics, replace(located.optima, point=points, curvature=curvature)
-    )
+    optima = replace(located.optima, point=points, curvature=curvature)
+    return replace(located, objective=objective, optima=optima)

@@ -96,9 +96,9 @@ def _start_size(model: Model, dataset: Dataset, state: str, scales: Scales) -> f
     """A state that is seen on a log scale may start far below its usual size."""
     for i, observation in enumerate(model.observations):
         y = dataset.observed.value[dataset.observed.observation == i]
-        if observation.family == "lognormal" and len(y):
-            if observation.location == sympy.log(sympy.Symbol(state)):
-                return float(y[0])
+        direct = observation.location == sympy.log(sympy.Symbol(state))
+        if observation.family == "lognormal" and direct and len(y):
+            return float(y[0])
     return scales.size[state]
 
 
@@ -139,7 +139,8 @@ def _structure(model: Model) -> _Structure:
     found = {}
     for name in model.parameters:
         low, high = _VARY_BOUNDS[vary.get(name, "log" if name in positive else "plain")]
-        prior = written_belief(model.priors.get(name))
+        if prior := written_belief(model.priors.get(name)):
+            prior = replace(prior, scale=vary.get(name, "plain"))
         role = "noise" if name in noise else "parameter"
         found[name] = _supported(Coordinate(name, role, 1, 1, 0.0, low, high, prior=prior))  # type: ignore[arg-type]
     needs: dict[str, list[str]] = {name: [] for name in model.parameters}

@@ -60,7 +60,7 @@ def through_cache(name: str, build: Callable[[], T]) -> T:
 
 def inner(function: Callable[..., Any]) -> Callable[..., Any]:
     """Jit a function that only other jitted code calls, and that allocates nothing."""
-    return numba.njit(function, no_cpython_wrapper=True, _nrt=False, **_OPTIONS)
+    return numba.njit(function, no_cpython_wrapper=True, forceinline=True, _nrt=False, **_OPTIONS)
 
 
 def entry(function: Callable[..., Any]) -> Callable[..., Any]:

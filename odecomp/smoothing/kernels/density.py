@@ -42,19 +42,18 @@ class Terms(NamedTuple):
 
 
 @inner
-def terms(rows: Any, i: int, location: Any, scale: Any) -> Any:
+def terms(rows: Any, i: int, location: Any, scale: Any, log_scale: Any) -> Any:
     y, family, side = rows.value[i], rows.family[i], rows.censored[i]
     if family != NORMAL:
         return _count(y, family, side, location, scale)
-    z = (y - location) / scale
     if side != 0:
-        return _censored(side * z, side, scale)
+        return _censored(side * (y - location) / scale, side, scale)
     # Proportional noise makes a zero certain where the curve is zero, as before the first dose.
     certain = (scale == 0.0) * (location == y)
     inverse = lanes.where(certain, 0.0, 1.0 / scale)
-    weight, z = rows.weight[i], lanes.where(certain, 0.0, z)
+    weight, z = rows.weight[i], (y - location) * inverse
     squares = weight * z * z + rows.spread[i] * inverse * inverse
-    log_scale = lanes.where(certain, 0.0, lanes.log(scale) + LOG_ROOT_2PI)
+    log_scale = lanes.where(certain, 0.0, log_scale + LOG_ROOT_2PI)
     information = weight * inverse * inverse
     return Terms(
         rows.constant[i] - rows.freedom[i] * log_scale - 0.5 * squares,

@@ -184,7 +184,7 @@ def _add_data(
             location[k] = scale[k] = 0.0
         for task in range(2):
             lanes.call(program.address, OBSERVE + 2 * rows.observation[i] + task, r)
-        row = terms(rows, i, out[0], out[1])
+        row = terms(rows, i, out[0], out[1], lanes.log(out[1]))
         total += row.log_density
         lead = basis.lead[i] * d
         for k in range(d):

@@ -7,7 +7,7 @@ import numpy as np
 from odecomp.compiler.kernel import OBSERVE
 from odecomp.numerics import lanes
 from odecomp.numerics.jit import entry
-from odecomp.smoothing.kernels.density import LOG_ROOT_2PI, NORMAL, terms
+from odecomp.smoothing.kernels.density import terms
 from odecomp.smoothing.kernels.program import load_slots, set_moment
 
 #: What `details` holds for each row.
@@ -15,7 +15,7 @@ DETAILS = LOG_DENSITY, LOCATION, SCALE, BY_LOCATION, BY_SCALE, ON_LOCATION, ON_S
 
 
 def work_cells(program: Any, slots: int, observations: int) -> int:
-    return int(program.slots_at + slots + 3 * observations)
+    return int(program.slots_at + slots + 2 * observations)
 
 
 @entry
@@ -54,19 +54,11 @@ def observe(
             lanes.call(program.address, OBSERVE + 2 * rows.observation[i], r)
             location, scale = out[0], out[1]
 
-            # The usual row, with no logarithm or division while the scale stays the same.
-            last = seen + 3 * rows.observation[i]
-            if rows.family[i] == NORMAL and rows.censored[i] == 0 and details.size == 0:
-                same = lanes.largest(1.0 - (scale == last[0])) == 0.0
-                if same or lanes.largest(scale == 0.0) == 0.0:
-                    if not same:
-                        last[0], last[1] = scale, lanes.log(scale) + LOG_ROOT_2PI
-                        last[2] = 0.5 / (scale * scale)
-                    squares = rows.weight[i] * (rows.value[i] - location) ** 2 + rows.spread[i]
-                    total += rows.constant[i] - rows.freedom[i] * last[1] - squares * last[2]
-                    continue
-
-            row = terms(rows, i, location, scale)
+            # A logarithm costs more than all the rest, and most scales stay the same.
+            last = seen + 2 * rows.observation[i]
+            if lanes.largest(1.0 - (scale == last[0])) > 0.0:
+                last[0], last[1] = scale, lanes.log(scale)
+            row = terms(rows, i, location, scale, last[1])
             total += row.log_density
             if details.size > 0:
                 at, stride = lanes.cells(details) + (i * groups + group), count * groups

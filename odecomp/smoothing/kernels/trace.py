@@ -124,7 +124,9 @@ def trace(
                 work.infusion[target] = rate * (lanes.abs(rate) > 1e-12 * lanes.abs(value))
             elif kind == REPEAT:
                 clock = history.time[cycle, column]
-                runs = _seek_steady(d, work, accuracy, aside + 2 * d, runs, program.linear)
+                runs = _seek_steady(
+                    d, work, accuracy, aside + 2 * d, np.int64(runs), program.linear
+                )
                 for k in range(d):
                     work.infusion[k] = 0.0
                     if runs < 0 and target == 2:
