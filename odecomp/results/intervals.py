@@ -35,7 +35,7 @@ class Draws:
     """The columns are random draws. Those that are undefined, as after a blow-up, are left out."""
 
     def describe(self, x: Floats, level: float, within: Range = ANY) -> Described:
-        x = np.asarray(x, float)
+        x = np.ascontiguousarray(x, float)  # sums round alike, however the draws were stored
         with np.errstate(all="ignore"):
             mean, count = x.mean(axis=-1), np.full(x.shape[:-1], x.shape[-1])
             gaps = x - mean[..., None]
@@ -76,7 +76,7 @@ class Moves:
             sd = np.sqrt(np.square(moved[..., firm] / self.steps[firm]).sum(axis=-1))
             drift = np.abs(moved[..., ~firm]).max(axis=-1, initial=0)
             open_ = drift > _FOLLOWS * self.flat_move * np.fmax(np.abs(x[..., 0]), sd)
-        return np.where(open_, np.inf, sd)
+        return np.where(open_ | ((sd == 0) & (drift > 0)), np.inf, sd)
 
     def describe(self, x: Floats, level: float, within: Range = ANY) -> Described:
         return self.around(x[..., 0], self.sd(x), level, within)

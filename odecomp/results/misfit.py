@@ -5,19 +5,22 @@ x' - f(x) of the curve that results estimates the term that the equation lacks. 
 on data simulated from the exact equations shows how large a residual noise alone makes.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from odecomp.arrays import Floats
+from odecomp.arrays import Floats, Ints
+from odecomp.data import Dataset
+from odecomp.data.sorting import pair, starts
 from odecomp.inference.outcome import Outcome
 from odecomp.results.prediction import generator
-from odecomp.results.residuals import some_subjects, thinned, time_bins
+from odecomp.results.residuals import bin_means, some_subjects, thinned, time_bins
 from odecomp.results.scenarios import central
 from odecomp.simulation.noise import draw
 from odecomp.smoothing.adhesion import TIGHT, rough_slack, thresholds
 from odecomp.smoothing.evidence import evidence_of
-from odecomp.smoothing.kernels.observe import LOCATION, SCALE
+from odecomp.smoothing.kernels.observe import BY_LOCATION, LOCATION, ON_LOCATION, SCALE
 from odecomp.smoothing.marginal import Marginal, adhesion_name
 from odecomp.smoothing.numerics import exact_marginal
 
@@ -40,30 +43,49 @@ class Misfit:
 def misfit_of(outcome: Outcome, states: list[str]) -> Misfit:
     dataset, who = some_subjects(outcome.dataset, _MOST_SUBJECTS)
     values = {n: x[who] if n in outcome.subject_values else x for n, x in central(outcome).items()}
-    exact = exact_marginal(outcome.model, thinned(dataset, _MOST_ROWS), outcome.numerics)
+    dataset = thinned(dataset, _MOST_ROWS)
+    exact = exact_marginal(outcome.model, dataset, outcome.numerics)
     rough = rough_slack(exact, values)
     assert rough.slack is not None
     nodes, weight = rough.slack.mesh.nodes, rough.slack.mesh.at_nodes.weight
     threshold, loosened = thresholds(rough, values), list(map(outcome.model.states.index, states))
     loose = replace(rough, slack=replace(rough.slack, steps=_STEPS))
     gamma, gain = _likeliest(loose, values, threshold, loosened)
+    details = exact.evaluate(values, 1, details=True).details
+    assert details is not None
+    share, each = _noise_share(dataset, details), np.arange(len(states))
+    gamma[loosened, each] *= np.clip(share, 0.01, None) ** 2  # smooths as if the noise were right
     named = values | dict(zip(map(adhesion_name, outcome.model.states), gamma, strict=True))
-    bins, each = time_bins(nodes.time, _BINS), np.arange(len(states))
-
-    def averaged(x: Floats) -> Floats:
-        return np.bincount(bins, x * weight) / np.bincount(bins, weight)
+    bins = _between_visits(dataset, nodes.time)
+    weighting = np.sqrt(weight[:, None] * gamma[loosened, each])
 
     def residual(marginal: Marginal) -> Floats:
         found = marginal.evaluate(named, len(states), details=True).residuals
         assert found is not None
-        own = found.reshape(len(weight), -1, len(states))[:, loosened, each]
-        return np.array(
-            list(map(averaged, (own / np.sqrt(weight[:, None] * gamma[loosened, each])).T))
-        )
+        own = found.reshape(len(weight), -1, len(states))[:, loosened, each] / weighting
+        return np.array([bin_means(bins, x, weight) for x in own.T])
 
-    by_chance = [residual(other) for other in _simulated(loose, values, generator(outcome))]
-    chance = np.sqrt(np.square(by_chance).mean(axis=0))
-    return Misfit(averaged(nodes.time), residual(loose), chance, gain)
+    by_chance = [residual(other) for other in _simulated(loose, details, generator(outcome))]
+    chance = np.sqrt(np.square(by_chance).mean(axis=0)) * share
+    return Misfit(bin_means(bins, nodes.time, weight), residual(loose), chance, gain)
+
+
+def _between_visits(dataset: Dataset, time: Floats) -> Ints:
+    """Bins no finer than the measurements, which cannot place a departure more closely."""
+    measured = dataset.observed.time
+    visits = len(np.unique(pair(dataset.observed.occasion, measured))) // len(dataset.occasions.end)
+    edges = bin_means(time_bins(measured, min(max(visits, 6), _BINS)), measured)
+    return np.unique(np.searchsorted(edges[1:-1], time), return_inverse=True)[1]
+
+
+def _noise_share(dataset: Dataset, details: Floats) -> float:
+    """A misfit distorts the fitted noise, but not the differences between neighbouring rows."""
+    rows = dataset.observed
+    order = np.argsort(rows.observation, kind="stable")
+    z = (details[BY_LOCATION, :, 0] / np.sqrt(details[ON_LOCATION, :, 0]))[order]
+    steps = np.diff(z)[~starts(rows.occasion[order], rows.observation[order])[1:]]
+    steps = steps[np.isfinite(steps)]
+    return float(np.sqrt(np.square(steps).mean() / 2)) if len(steps) >= 10 else 1.0
 
 
 def _likeliest(
@@ -82,13 +104,9 @@ def _likeliest(
     return gamma, gain
 
 
-def _simulated(
-    loose: Marginal, values: dict[str, Floats], rng: np.random.Generator
-) -> list[Marginal]:
+def _simulated(loose: Marginal, details: Floats, rng: np.random.Generator) -> Iterator[Marginal]:
     model, dataset = loose.exact.model, loose.exact.dataset
-    details = replace(loose, slack=None).evaluate(values, 1, details=True).details
-    assert details is not None
-    rows, found = dataset.observed, []
+    rows = dataset.observed
     for _ in range(_REPLICATES):
         value = rows.value.copy()
         for i, observation in enumerate(model.observations):
@@ -96,5 +114,4 @@ def _simulated(
             location, scale = details[LOCATION, own, 0], details[SCALE, own, 0]
             value[own] = draw(observation.family, location, scale, rng)
         made = replace(rows, value=np.where(rows.censored == 0, value, rows.value))
-        found.append(replace(loose, evidence=evidence_of(model, replace(dataset, observed=made))))
-    return found
+        yield replace(loose, evidence=evidence_of(model, replace(dataset, observed=made)))

@@ -120,10 +120,9 @@ def _refusal(attributes: dict[Any, Any]) -> str:
 
 
 def _outcome(tree: xr.DataTree) -> Outcome:
-    record = json.loads(tree.attrs["record"])
-    model = language.observing(
-        language.compile(_as_text(tree.attrs["model"])), record["observations"]
-    )
+    record, text = json.loads(tree.attrs["record"]), tree.attrs["model"]
+    # With a line end, the text cannot be taken for the name of a file.
+    model = language.observing(language.compile(f"{text}\n"), record["observations"])
     table = {name: tree["constant_data"][stored_name(name)].values for name in record["columns"]}
     model, dataset = read_data(model, table, whole=False)
     numerics = _tuples(record["numerics"])
@@ -136,7 +135,7 @@ def _outcome(tree: xr.DataTree) -> Outcome:
         return {name: np.ascontiguousarray(x.T) for name, x in joined.items()}
 
     return Outcome(
-        model=model,
+        model=replace(model, text=text),
         dataset=replace(dataset, missing=record["missing"], **_tuples(record["dataset"])),
         settings=json.loads(tree.attrs["settings"]),
         numerics=Numerics(**numerics),
@@ -153,11 +152,6 @@ def _outcome(tree: xr.DataTree) -> Outcome:
         subject_columns=np.array(record["subject_columns"], np.int64),
         subject_steps=np.array(record["subject_steps"], float),
     )
-
-
-def _as_text(text: str) -> str:
-    """A single line that ends in `.ode`, if only in a comment, would be taken for a path."""
-    return f"{text}\n#" if text.strip().lower().endswith(".ode") else text
 
 
 def _tuples(record: dict[str, Any]) -> dict[str, Any]:

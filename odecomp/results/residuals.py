@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from odecomp.arrays import Floats
+from odecomp.arrays import Floats, Ints
 from odecomp.data import Dataset, select
 from odecomp.data.records import take
 from odecomp.inference.outcome import Outcome
@@ -26,7 +26,7 @@ def thinned(dataset: Dataset, most: int) -> Dataset:
     return replace(dataset, observed=take(dataset.observed, kept))
 
 
-def some_subjects(dataset: Dataset, most: int) -> tuple[Dataset, np.ndarray]:
+def some_subjects(dataset: Dataset, most: int) -> tuple[Dataset, Ints]:
     """At most so many subjects, chosen at random but always the same, and their positions."""
     who = np.sort(np.random.default_rng(0).permutation(dataset.subjects)[:most])
     return select(dataset, who), who
@@ -69,8 +69,18 @@ def replicates(outcome: Outcome, dataset: Dataset, size: int) -> Floats:
     return made
 
 
-def time_bins(time: Floats, count: int) -> np.ndarray:
-    """Each entry's bin, from 0 with no gaps. Bins hold about equally many, and keep ties."""
+def time_bins(time: Floats, count: int) -> Ints:
+    """Each entry's bin, from 0. Bins hold about equally many, and keep clusters whole."""
     if len(np.unique(time)) > count:
-        time = np.searchsorted(np.quantile(time, np.arange(1, count) / count), time).astype(float)
+        ordered, size = np.sort(time), len(time) / count
+        gaps, cuts, at = np.diff(ordered, prepend=ordered[0]), [], 0
+        while at + 1.6 * size < len(time):
+            first = at + int(np.ceil(0.6 * size))
+            at = first + int(gaps[first : at + int(1.4 * size) + 1].argmax())
+            cuts.append(ordered[at - 1])
+        time = np.searchsorted(cuts, time).astype(float)
     return np.unique(time, return_inverse=True)[1]
+
+
+def bin_means(bins: Ints, x: Floats, weight: Floats | None = None) -> Floats:
+    return np.bincount(bins, x if weight is None else x * weight) / np.bincount(bins, weight)

@@ -14,7 +14,7 @@ from odecomp.results.tables import column_count, fixed_names, spread_of
 from odecomp.smoothing.marginal import adhesion_name
 
 _MOST_STEPS, _MOST_CHAINS, _MOST_DOTS = 500, 8, 1500
-_PAIRED = 6
+_PAIRED = 7
 
 
 def traces(outcome: Outcome, view: View) -> Sheet:
@@ -55,14 +55,14 @@ def pairs(outcome: Outcome, view: View) -> Sheet:
     for i, first in enumerate(down):
         for j, second in enumerate(across[: i + 1] if across == down else across):
             axes = sheet.panel(places[i, j])
-            axes.locator_params(nbins=3, prune="both")
+            axes.locator_params(nbins=4, steps=[1, 2, 2.5, 5, 10])
             if first == second:
                 axes.stairs(*np.histogram(draws[first], 30), fill=True, color=BLUE, alpha=0.5)
             else:
                 marks.dots(axes, draws[second], draws[first], BLUE)
-            if j == 0 and first != second:
+            if j == 0:
                 marks.name_axis(axes.yaxis, first)
-            else:
+            if j > 0 or first == second:
                 axes.set_yticks([])
             if i == len(down) - 1:
                 marks.name_axis(axes.xaxis, second)

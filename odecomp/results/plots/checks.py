@@ -48,7 +48,7 @@ def _scatter(axes: Axes, x: Floats, residual: Floats) -> None:
     marks.dots(axes, x, residual)
     if len(x) >= 20:
         bins = measured.time_bins(x, min(len(x) // 8, 15))
-        means = (np.bincount(bins, y) / np.bincount(bins) for y in (x, residual))
+        means = (measured.bin_means(bins, y) for y in (x, residual))
         axes.plot(*means, color=RED, linewidth=1.4)
 
 
@@ -99,19 +99,22 @@ def _percentiles(axes: Axes, rows: Observed, made: Floats, level: float) -> Floa
 
 
 def _ranges(axes: Axes, rows: Observed, made: Floats) -> Floats:
+    occasions = np.unique(rows.occasion)
+    alpha = 0.2 / np.sqrt(len(occasions))
     for level in (0.5, 0.9):
         band = Draws().describe(made, level)
-        for occasion in np.unique(rows.occasion):
+        for occasion in occasions:
             own = rows.occasion == occasion
-            marks.shade(axes, rows.time[own], band.lower[own], band.upper[own], BLUE, 0.2)
+            marks.shade(axes, rows.time[own], band.lower[own], band.upper[own], BLUE, alpha)
     return np.array([band.lower, band.upper])
 
 
 def ode_residuals(outcome: Outcome, view: View) -> Sheet:
     states, page = view.paged(outcome.model.states)
     misfit, sheet = misfit_of(outcome, list(states)), Sheet()
+    # After a fit with slack the exact curves are no optimum, and a gain over them means nothing.
     titles = [
-        f"{state}′: loosening gains {gain:.1f} nats"
+        f"{state}′" + f": loosening gains {gain:.1f} nats" * (not outcome.numerics.tightest)
         for state, gain in zip(states, misfit.gain, strict=True)
     ]
     for axes, residual, chance in zip(

@@ -62,7 +62,7 @@ def subjects(outcome: Outcome, view: View) -> Sheet:
     scenario = scenarios.fitted(outcome, who, _DRAWS)
     found = bands(outcome, design, scenario, view.level, False, generator(outcome), wanted)
     sheet, owner = Sheet(), design.occasions.subject[design.requested.occasion]
-    titles = [f"{label}: {name}" for label in design.ids or () for name in wanted]
+    titles = [f"subject {label}: {name}" for label in design.ids or () for name in wanted]
     panels = iter(sheet.panels(titles, across=count if 1 < count <= 4 else 0))
     for i in range(len(who)):
         one = select(design, [i])

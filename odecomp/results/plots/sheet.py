@@ -80,7 +80,7 @@ class Sheet(Figure):
         axes.spines[["top", "right"]].set_visible(False)
         axes.tick_params(labelsize=8)
         for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_locator(ticker.MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+            axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
             axis.set_major_formatter(_label)
         return axes
 
@@ -100,7 +100,7 @@ class Sheet(Figure):
 
 
 def _label(x: float, position: Any = None) -> str:
-    short = f"{x:.10g}" if abs(x) < 1e6 else np.format_float_scientific(x, 9, trim="-")
+    short = f"{x:.10g}" if abs(x) < 1e5 else np.format_float_scientific(x, 9, trim="-")
     return short.replace("e+0", "e").replace("e+", "e").replace("e-0", "e-").replace("-", "−")
 
 
@@ -149,4 +149,4 @@ def shade(axes: Axes, x: Floats, lower: Floats, upper: Floats, colour: str, alph
 
 
 def remark(axes: Axes, words: str) -> None:
-    axes.text(0.98, 0.97, words, transform=axes.transAxes, ha="right", va="top", color=RED, size=9)
+    axes.text(0.93, 0.9, words, transform=axes.transAxes, ha="right", va="top", color=RED, size=9)
