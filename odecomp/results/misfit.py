@@ -54,7 +54,7 @@ def misfit_of(outcome: Outcome, states: list[str]) -> Misfit:
     details = exact.evaluate(values, 1, details=True).details
     assert details is not None
     share, each = _noise_share(dataset, details), np.arange(len(states))
-    gamma[loosened, each] *= np.clip(share, 0.01, None) ** 2  # smooths as if the noise were right
+    gamma[loosened, each] *= max(share, 1.0) ** 2  # slack may have taken the noise for signal
     named = values | dict(zip(map(adhesion_name, outcome.model.states), gamma, strict=True))
     bins = _between_visits(dataset, nodes.time)
     weighting = np.sqrt(weight[:, None] * gamma[loosened, each])
