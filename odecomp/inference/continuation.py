@@ -13,7 +13,7 @@ from odecomp.engines.newton import minimize
 from odecomp.inference.derivatives import expand, stencil, step_for
 from odecomp.inference.objective import Objective, Quadratic
 from odecomp.inference.scales import Scales
-from odecomp.smoothing.marginal import Marginal
+from odecomp.smoothing.marginal import Marginal, adhesion_name
 from odecomp.smoothing.mesh import keys
 from odecomp.smoothing.numerics import kinks, row_times, tied_slack
 
@@ -35,7 +35,7 @@ def tighten(objective: Objective, scales: Scales, starts: Floats) -> Floats:
     even = occasions.start[:, None] + (occasions.end - occasions.start)[:, None] * shares
     jumps = kinks(exact, objective.values_at(starts[0]))
     wanted = np.concatenate([jumps, rows, keys(exact.occasions[:, None], even).ravel()])
-    loose = tied_slack(marginal, wanted, 3, np.full(len(states), np.inf))
+    loose = tied_slack(marginal, wanted, 3, None)
     assert loose.slack is not None
 
     # The splines then average the data over a time of `reach`, with noise at its rough size.
@@ -45,8 +45,10 @@ def tighten(objective: Objective, scales: Scales, starts: Floats) -> Floats:
     points, gap = starts, span * len(exact.occasions) / len(rows)
     for reach in np.geomspace(gap / 2, max(span / 6, gap), _FIRST_LEVELS):
         gamma = reach**2 * count / span / noise**2
-        slack = replace(loose.slack, about_exact=False, tightest=gamma, steps=12)
-        level = _Level(objective, replace(loose, slack=slack), splines)
+        slack = replace(loose.slack, about_exact=False, steps=12)
+        named = dict(zip(map(adhesion_name, states), gamma, strict=True))
+        fixed = replace(objective, space=replace(space, fixed={**space.fixed, **named}))
+        level = _Level(fixed, replace(loose, slack=slack), splines)
         points = minimize(level, points, tolerance=0.03, iterations=12, longest_step=2.0).point
     return points[np.isfinite(space.evaluate(points)[1])]
 

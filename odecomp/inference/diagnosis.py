@@ -5,6 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from odecomp.arrays import Bools, Floats
+from odecomp.engines.running import LEAST_ESS, MOST_R_HAT
 from odecomp.inference.located import Located, inverse
 from odecomp.inference.outcome import Finding
 from odecomp.inference.space import Space
@@ -57,7 +58,8 @@ def not_identified(space: Space, open_: Bools) -> list[Finding]:
     what = (
         f"The data do not determine {names[0]}: very different values fit equally well."
         if len(names) == 1
-        else f"The data do not determine {listed(names)} separately: they trade off, or barely affect the fit."
+        else f"The data do not determine {listed(names)} separately: they trade off, or barely "
+        "affect the fit."
     )
     cure = "Fix one, give it an informative prior, simplify the model, or measure more."
     return [Finding("not-identified", f"{what} {cure}")]
@@ -75,6 +77,9 @@ def multiple_optima(located: Located, open_: Bools, mixed: bool) -> list[Finding
     rivals = np.flatnonzero(
         apart.any(axis=1) & alike & optima.converged & (optima.value < optima.value[0] + RIVAL)
     )[:3]
+    if len(rivals):  # two points with no dip between them are on one hill
+        between = located.objective((optima.point[rivals] + optima.point[0]) / 2)[0]
+        rivals = rivals[~(between < np.maximum(optima.value[rivals], optima.value[0]) + 0.1)]
     if not len(rivals):
         return list(located.findings)
     names = [
@@ -116,19 +121,19 @@ def ode_misfit(states: tuple[str, ...], loosened: bool) -> list[Finding]:
 def chains_not_converged(
     names: list[str], ess: Floats, r_hat: Floats, interrupted: bool
 ) -> Finding:
-    worst = int(np.nan_to_num(ess).argmin())
+    worst, most = int(np.nan_to_num(ess).argmin()), np.nan_to_num(r_hat, nan=1).max()
     state = (
         f"the least effective sample size is {ess[worst]:.0f} ({names[worst]}) and the largest "
-        f"R-hat {np.nan_to_num(r_hat, nan=1).max():.3f}, where 400 and 1.01 are needed"
+        f"R-hat {most:.3f}, where {LEAST_ESS} and {MOST_R_HAT} are needed"
     )
     if interrupted:
-        return Finding(
-            "not-converged", f"Sampling was interrupted: {state}. Run it again to finish."
-        )
+        return Finding("not-converged", f"Sampling was interrupted: {state}. Run it again in full.")
+    if ess[worst] >= LEAST_ESS and most <= MOST_R_HAT:
+        state = "they were still drifting or finding new ground, which R-hat does not show"
     return Finding(
         "not-converged",
-        f"The chains have not settled or mixed well enough to be trusted: {state}. Ask for more "
-        "draws, or give priors or constraints to the parameters that the data say little about.",
+        f"The chains cannot be trusted yet: {state}. Ask for more draws, or give priors or "
+        "constraints to the parameters that the data say little about.",
     )
 
 

@@ -98,20 +98,16 @@ class LogLikelihood:
 
     def _at(self, values: Mapping[str, Any]) -> Marginal:
         marginal = self._few_rows(values) if self._crowded else self._marginal
-        given = np.array([values.get(adhesion_name(s), np.inf) < np.inf for s in self.model.states])
-        if not given.any():
+        given = [values.get(adhesion_name(state), np.inf) < np.inf for state in self.model.states]
+        if not any(given):
             return marginal
-        papers = suits_papers(marginal)
-        tightest = np.full(len(given), np.inf)
-        if not (papers and given.all()):
-            threshold = thresholds(rough_slack(marginal, values), values)
-            tightest = np.where(given, np.inf if papers else 1e3 * TIGHT, 10 * TIGHT) * threshold
-        numerics = replace(self._numerics, tightest=tuple(tightest), papers=papers)
-        if not papers:
-            return refined_slack(marginal, numerics, values)[0]
-        self._papers = self._papers or with_slack(marginal, numerics, values)
-        assert self._papers.slack is not None
-        return replace(self._papers, slack=replace(self._papers.slack, tightest=tightest))
+        if self._papers and all(given):
+            return self._papers
+        tightest = TIGHT * thresholds(rough_slack(marginal, values), values)
+        numerics = replace(self._numerics, tightest=tuple(tightest), papers=suits_papers(marginal))
+        loose, _ = refined_slack(marginal, numerics, values)
+        self._papers = loose if numerics.papers and np.isfinite(tightest).all() else None
+        return loose
 
     def _few_rows(self, values: Mapping[str, Any]) -> Marginal:
         """The rows are condensed again only when these values need finer knots than they serve."""

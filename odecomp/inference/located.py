@@ -67,12 +67,12 @@ class Located:
         tolerance = 1e-3 if self.space.density else 1e-7
         if self.marginal.slack or isinstance(self.objective, PopulationObjective):
             tolerance = 1e-2 if self.space.density else 1e-4
-        options = {"iterations": 40 if self.marginal.slack else 200, **options}
+        options = {"iterations": 15 if self.marginal.slack else 200, **options}
         points = self.optima.point if starts is None else starts
         found = self.objective.minimize(points, tolerance, damping=1e-6, **options)
         if self.marginal.slack and not found.converged[found.value.argmin()]:
             found = self.objective.minimize(
-                found.point, tolerance, thorough=True, damping=1e-6, **options
+                found.point, tolerance, thorough=True, damping=1e-6, **options | {"iterations": 60}
             )
         if not np.isfinite(found.value).any():
             lost = Optima(

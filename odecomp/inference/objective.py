@@ -77,8 +77,11 @@ class Objective:
             return guide
         steps = np.minimum(0.2 / np.sqrt(np.diag(guide) + 1e-300), 0.05)
         found = -hessian(self.log_density, point, steps)
-        scaled = found * np.outer(steps, steps)
-        return found if np.isfinite(found).all() and np.linalg.eigvalsh(scaled)[0] > 0 else guide
+        if not np.isfinite(found).all():
+            return guide
+        # Away from an optimum it can bend the wrong way, but its size still says how far to step.
+        sizes, axes = np.linalg.eigh(found * np.outer(steps, steps))
+        return axes * np.abs(sizes) @ axes.T / np.outer(steps, steps)
 
     def minimize(
         self,

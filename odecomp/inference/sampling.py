@@ -43,7 +43,7 @@ class Plan:
 def draw(
     model: Model, dataset: Dataset, request: Request, plan: Plan, settings: Mapping[str, Any]
 ) -> Outcome:
-    found, _ = find_optima(model, dataset, request)
+    found, freedom = find_optima(model, dataset, request)
     located = found.located
     point = located.best[None]
     information, bend = located.objective.misfit(point)[2][0], located.objective.prior(point)[2][0]
@@ -114,7 +114,7 @@ def draw(
         *named_values(model, space, values, size),
         priors,
         tuple(findings),
-        {},
+        freedom,
         plan.chains,
         **subjects,  # type: ignore[arg-type]
     )

@@ -90,9 +90,7 @@ def _promising(
         _LEVELS, len(scanned)
     )
     named = {adhesion_name(s): threshold[s] * row for s, row in zip(states, factors, strict=True)}
-    totals = rough.evaluate({**values, **named}, factors.shape[1]).totals
-    assert totals is not None
-    totals = totals.sum(axis=1)
+    totals = rough.totals({**values, **named}, factors.shape[1])
     gain, freedom = totals[MARGINAL, :-1] - totals[MARGINAL, -1], totals[FREEDOM, :-1]
     rows = rough.evidence.measurements
     if exact.space.having("noise").any() and (rows.family == NORMAL).all():
@@ -141,11 +139,8 @@ class _Loosening:
             coordinates=(*exact.space.coordinates, *coordinates),
             fixed={**exact.space.fixed, **{adhesion_name(s): value for s, value in fixed.items()}},
         )
-        free = np.inf if self.papers else 10 * TIGHT
-        tightest = [
-            (free if s in {*estimated, *fixed} else TIGHT) * x for s, x in self.threshold.items()
-        ]
-        numerics = replace(exact.numerics, tightest=tuple(tightest), papers=self.papers)
+        tightest = tuple(TIGHT * threshold for threshold in self.threshold.values())
+        numerics = replace(exact.numerics, tightest=tightest, papers=self.papers)
         return replace(exact.in_space(space), numerics=numerics)
 
     def _optimise(self, loose: Located, points: Floats) -> Located:

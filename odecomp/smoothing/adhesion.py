@@ -18,19 +18,12 @@ _ROUNDS = 5
 _MOST_SPLITS = 16
 
 
-def state_sizes(marginal: Marginal, values: Values) -> Floats:
-    """Each state's largest value at the rows, for a batch of one; 1 where that is 0."""
-    curves = marginal.evaluate(values, 1).curves[0, :, :, 0]
-    sizes = np.abs(np.where(np.isfinite(curves), curves, 0)).max(axis=0, initial=0)
-    return np.where(sizes > 0, sizes, 1.0)
-
-
 def rough_slack(marginal: Marginal, values: Values) -> Marginal:
     """Coarse slack, linearised once about the exact curves: enough to see what loosening gains."""
     d = marginal.exact.program.states
     knots = chosen_knots(marginal.exact, values, Resolution(1e-3))
     wanted = np.concatenate([row_times(marginal.evidence, max(8, 60 // d)), knots])
-    loose = tied_slack(marginal, wanted, 3, np.full(d, np.inf))
+    loose = tied_slack(marginal, wanted, 3, None)
     assert loose.slack is not None
     return replace(loose, slack=replace(loose.slack, steps=1))
 
@@ -49,17 +42,26 @@ def thresholds(rough: Marginal, values: Values) -> Floats:
         signal = np.nansum(np.where(np.isfinite(location), information * location**2 + 1, 1))
     occasions = rough.exact.dataset.occasions
     span = (occasions.end - occasions.start).mean() or 1.0
-    gamma = span * signal / state_sizes(exact, values) ** 2
+    gamma = span * signal / _sizes(rough, values) ** 2
+    # Where the data see little or nothing of a state, its slack is judged by its own size.
+    least = gamma * min(100 / signal, 1)
     for _ in range(_ROUNDS):
         trial = gamma[:, None] * np.where(np.eye(len(states)), 1.0, TIGHT)
         named = dict(zip(map(adhesion_name, states), trial, strict=True))
-        totals = rough.evaluate({**values, **named}, len(states)).totals
-        assert totals is not None
-        freedom = np.nan_to_num(totals[FREEDOM].sum(axis=0), nan=1.0).clip(1e-3, 14)
-        gamma = gamma * np.expm1(freedom)
-        if ((freedom > 1e-2) & (freedom < 3)).all():
+        freedom = rough.totals({**values, **named}, len(states))[FREEDOM]
+        freedom = np.nan_to_num(freedom, nan=1.0).clip(1e-3, 14)
+        gamma = np.maximum(gamma * np.expm1(freedom), least)
+        if (((freedom > 1e-2) | (gamma == least)) & (freedom < 3)).all():
             break
     return gamma
+
+
+def _sizes(rough: Marginal, values: Values) -> Floats:
+    """Each state's largest value, for a batch of one; 1 where that is 0."""
+    assert rough.slack is not None
+    curves = rough.exact.read(rough.exact.batch(values, 1), rough.slack.mesh.nodes, Resolution(1e-3))
+    sizes = np.abs(np.nan_to_num(curves[0, :, :, 0], posinf=0, neginf=0)).max(axis=0)
+    return np.where(sizes > 1e-100, sizes, 1.0)
 
 
 def refined_slack(

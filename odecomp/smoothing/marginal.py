@@ -1,5 +1,6 @@
 """Each subject's log likelihood, with the splines integrated out."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -16,6 +17,7 @@ _NOTHING = np.empty((0, 0, 0, WIDTH))
 #: Cells of curves that one call fills, few enough to stay in the processor's cache.
 _CHUNK_CELLS = 12_000
 _INNER_STEPS = 40
+_WIDEST_RATIO = 1e10
 
 
 def adhesion_name(state: str) -> str:
@@ -30,10 +32,23 @@ class Slack:
     mesh: integrate.Mesh
     #: The splines are added to the exact curves. Otherwise, as in the papers, they are the curves.
     about_exact: bool
-    #: For each state, the adhesion that stands in when the values give none or a greater one.
-    tightest: Floats
+    #: For each state, an adhesion that the data cannot tell from exact. None: use values as given.
+    tightest: Floats | None
     #: Inner steps. One is exact for a linear Gaussian model.
     steps: int = _INNER_STEPS
+
+    def within_reach(self, gamma: Floats) -> Floats:
+        """Adhesions, as (state, batch), that mean the same but leave the factors their digits."""
+        if self.tightest is None:
+            return gamma
+        relative = gamma / self.tightest[:, None]
+        if self.about_exact:
+            relative = np.minimum(relative, 100.0)
+        else:  # here the ratios decide which equation bears the splines' error, so they are kept
+            given = np.where(relative < np.inf, relative, 1.0).max(axis=0)
+            relative = np.minimum(relative, 10 * np.maximum(given, 1))
+            relative /= np.maximum(relative.min(axis=0) / 1e6, 1)
+        return np.minimum(relative, _WIDEST_RATIO * relative.min(axis=0)) * self.tightest[:, None]
 
 
 @dataclass
@@ -79,14 +94,19 @@ class Marginal:
 
     def log_likelihood(self, values: Values, size: int) -> Floats:
         """As (subject, batch), and -inf where a curve or density is undefined."""
+        return np.concatenate([part.log_likelihood for part in self._parts(values, size)], axis=1)
+
+    def totals(self, values: Values, size: int) -> Floats:
+        """With slack: `integrate.TOTALS` summed over subjects, as (total, batch)."""
+        return np.concatenate([np.sum(part.totals, axis=1) for part in self._parts(values, size)], 1)  # type: ignore[call-overload]
+
+    def _parts(self, values: Values, size: int) -> Iterator[Evaluation]:
         chunk = WIDTH * max(_CHUNK_CELLS // self.cells, 1)
         if size <= 2 * chunk:
-            return self.evaluate(values, size).log_likelihood
-        parts = [
-            self.evaluate(columns(values, slice(at, at + chunk)), min(chunk, size - at))
-            for at in range(0, size, chunk)
-        ]
-        return np.concatenate([part.log_likelihood for part in parts], axis=1)
+            yield self.evaluate(values, size)
+            return
+        for at in range(0, size, chunk):
+            yield self.evaluate(columns(values, slice(at, at + chunk)), min(chunk, size - at))
 
     def evaluate(
         self,
@@ -148,7 +168,8 @@ class Marginal:
         exact, mesh, d = self.exact, slack.mesh, self.exact.program.states
         gamma = np.empty((d, batch.size))
         for k, state in enumerate(exact.model.states):
-            gamma[k] = np.minimum(values.get(adhesion_name(state), np.inf), slack.tightest[k])
+            gamma[k] = values.get(adhesion_name(state), np.inf)
+        gamma = slack.within_reach(gamma)
         c = np.zeros((batch.groups, mesh.first[-1], WIDTH))
         if start is not None:
             c[:] = batch.to_lanes(start).swapaxes(0, 1)

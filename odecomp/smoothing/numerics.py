@@ -87,7 +87,7 @@ def with_slack(marginal: Marginal, numerics: Numerics, reference: Values) -> Mar
 
 
 def tied_slack(
-    marginal: Marginal, wanted: Keys, order: int, tightest: Floats, splits: int = 1
+    marginal: Marginal, wanted: Keys, order: int, tightest: Floats | None, splits: int = 1
 ) -> Marginal:
     exact = marginal.exact
     splines = tied_splines(exact.dataset, wanted, order, splits)

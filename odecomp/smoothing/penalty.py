@@ -10,8 +10,11 @@ from scipy import sparse
 
 from odecomp.arrays import Floats
 from odecomp.compiler.kernel import kernel_of
+from odecomp.compiler.printer import evaluate
+from odecomp.data.switches import switches
 from odecomp.errors import ModelError, did_you_mean
 from odecomp.language import Model, compile
+from odecomp.language.model import TIME
 from odecomp.numerics.lanes import WIDTH
 from odecomp.numerics.splines import (
     DEFAULT_ORDER,
@@ -37,11 +40,8 @@ class Penalty:
         self.size = len(knots) + order - 2
         self._kernel, self._program = kernel_of(model), program_of(model, {})
         constant = self._kernel.linear and not (self._kernel.timed or self._program.inputs)
-        count = order if constant else 2 * order + 2
-        times, weights = quadrature(knots[:-1], knots[1:], count)
-        self._times, lead = times.ravel(), np.repeat(np.arange(len(knots) - 1), count)
-        basis = local_basis(knot_vector(knots, order), lead, self._times, order)
-        self._basis = Basis(lead, *basis, weights.ravel())
+        self._count = order if constant else 2 * order + 2
+        self._plain = self._quadrature(np.empty(0))
         self._needed = {symbol.name for rhs in model.rhs for symbol in rhs.free_symbols}
 
     def __call__(
@@ -54,7 +54,8 @@ class Penalty:
 
         A nonlinear model is linearised at the spline with the coefficients `curve`.
         """
-        d, kernel, times = len(self.model.states), self._kernel, self._times
+        d, kernel, flips = len(self.model.states), self._kernel, self._flips(values)
+        times, basis = self._quadrature(flips) if len(flips) else self._plain
         c = self._curve(curve)
         if np.shape(gamma) not in ((), (d,)):
             raise ModelError(f"gamma needs one number for each of the {d} states")
@@ -67,8 +68,8 @@ class Penalty:
         penalty = assemble_alone(
             self._program,
             penalty_blocks(d, kernel.entries),
-            Moments(np.array([0, len(times)]), times, self._basis.lead, inputs),
-            self._basis,
+            Moments(np.array([0, len(times)]), times, basis.lead, inputs),
+            basis,
             _lanes(slots)[None, None],
             _lanes(np.broadcast_to(gamma, d)),
             _lanes(c),
@@ -83,6 +84,23 @@ class Penalty:
         R, c = _symmetric(band[:, :, 0], np.argsort(by_state)), c[by_state]
         r = gradient[by_state, 0] - R @ c
         return R, r, float(penalty - c @ (R @ c + 2 * r))
+
+    def _quadrature(self, flips: Floats) -> tuple[Floats, Basis]:
+        cuts = np.union1d(self.knots, flips[(flips > self.knots[0]) & (flips < self.knots[-1])])
+        times, weights = (part.ravel() for part in quadrature(cuts[:-1], cuts[1:], self._count))
+        lead = np.repeat(np.searchsorted(self.knots, cuts[:-1], "right") - 1, self._count)
+        basis = local_basis(knot_vector(self.knots, self.order), lead, times, self.order)
+        return times, Basis(lead, *basis, weights)
+
+    def _flips(self, values: Mapping[str, Any]) -> Floats:
+        """The times at which a comparison, min, max or abs that is linear in `t` switches."""
+        flips = []
+        for gap, slope, *_ in switches(self.model):
+            named = {s.name: self._value(values, s.name) for s in gap.free_symbols - {TIME}}
+            if not any(map(callable, named.values())):
+                at_zero, rate = evaluate((gap, slope), {**named, TIME.name: 0.0})
+                flips += [-at_zero / rate] if rate else []
+        return np.array(flips, float)
 
     def _value(self, values: Mapping[str, Any], name: str) -> Any:
         if name in self._needed and name not in values:
