@@ -1,6 +1,5 @@
-"""Time and memory of reading data, beside pandas.read_csv. Run: python benchmarks/reading.py"""
+"""Reading and checking a million rows of CSV, beside pandas.read_csv."""
 
-import argparse
 import tempfile
 import time
 import tracemalloc
@@ -13,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 import odecomp as oc
+from benchmarks.tables import Row
 from odecomp.data import read_data
-from odecomp.data.events import Timeline
 
 ORAL = "dA = -ka*A; dC = ka*A - ke*C"
 POPULATION = "input wt; dA = -ka*A; dC = ka*A - ke*wt*C; conc ~ normal(C, sigma); vary log(ka)"
@@ -72,38 +71,15 @@ def peak_megabytes(call: Callable[[], object]) -> float:
     return peak / 1e6
 
 
-def large_files(rows: int) -> None:
-    print(f"{rows:,} rows from CSV      pandas   odecomp   ratio   peak memory")
-    with tempfile.TemporaryDirectory() as folder:
+def run(rows: int = 1_000_000) -> list[Row]:
+    found = []
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         path = Path(folder) / "data.csv"
         for name, (text, table) in tables(rows, np.random.default_rng()).items():
             table.to_csv(path, index=False)
             read = partial(read_data, oc.compile(text), path)
-            theirs = seconds(partial(pd.read_csv, path), 3)
-            ours, memory = seconds(read, 3), peak_megabytes(read)
-            print(f"{name:26}{theirs:7.3f} s {ours:7.3f} s {ours / theirs:7.1f} {memory:10.0f} MB")
-
-
-def small_tables() -> None:
-    print("\n240 rows in memory          frame      dict")
-    examples = tables(12 * ROWS_EACH, np.random.default_rng())
-    for name in ("wide", "long", "NONMEM"):
-        text, table = examples[name]
-        sources = (table, {column: table[column].to_numpy() for column in table})
-        costs = [seconds(partial(read_data, oc.compile(text), data), 200) for data in sources]
-        print(f"{name:24}" + "".join(f"{1e3 * cost:7.2f} ms" for cost in costs))
-
-    print("\nEvents of 12 subjects and 64 parameter sets")
-    values = {"p": np.random.default_rng().uniform(0.2, 0.4, (12, 64))}
-    for line in ("", "bioavailability(A) = p", "lag(A) = p"):
-        timeline = Timeline(*read_data(oc.compile(f"{POPULATION}; {line}"), examples["NONMEM"][1]))
-        cost = seconds(partial(timeline.events, values), 200)
-        print(f"{line or 'no dose modifier':24}{1e6 * cost:7.0f} µs")
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=1_000_000)
-    warnings.simplefilter("ignore", pd.errors.DtypeWarning)
-    large_files(parser.parse_args().rows)
-    small_tables()
+            theirs, ours = seconds(partial(pd.read_csv, path), 3), seconds(read, 3)
+            times = {"CPU s": ours, "pandas": theirs, "ratio": ours / theirs, "target": "≤ 3"}
+            met = {"met": ours <= 3 * theirs, "peak MB": peak_megabytes(read)}
+            found.append({"layout": name, **times, **met})
+    return found

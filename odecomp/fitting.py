@@ -1,13 +1,15 @@
 """`sample` and `fit`."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor
-from functools import partial
+from contextlib import contextmanager
+from functools import cache, partial
 from numbers import Integral
 from typing import Any, TypeVar
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from odecomp.data import Dataset, read_data, select
 from odecomp.engines.progress import Progress
@@ -114,15 +116,27 @@ def fit(
 def _posterior(
     request: Request, plan: Plan, settings: Any, model: Model, dataset: Dataset
 ) -> Posterior:
-    with np.errstate(all="ignore"):
+    with _quietly():
         return Posterior(draw(model, dataset, request, plan, settings))
 
 
 def _estimate(request: Request, settings: Any, model: Model, dataset: Dataset) -> Estimate:
-    with np.errstate(all="ignore"):
+    with _quietly():
         return Estimate(
             estimate(model, dataset, request, settings, settings["bands"] == "sandwich")
         )
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Undefined values are dealt with where they arise, and matrices are too small for threads."""
+    with np.errstate(all="ignore"), _blas().limit(limits=1, user_api="blas"):
+        yield
 
 
 def _run(

@@ -33,6 +33,7 @@ def minimize(
     *,
     tolerance: float = 1e-8,
     tolerable: float = 0.02,
+    noise: float = 0.0,
     iterations: int = 200,
     longest_step: float = np.inf,
     damping: float = 1e-3,
@@ -41,6 +42,7 @@ def minimize(
     """Levenberg-Marquardt from each row of `starts`, until a full step would gain < `tolerance`.
 
     A start that can get no further has converged if a full step promises less than `tolerable`.
+    `noise` is the size of the values' own errors.
     No coordinate moves further than `longest_step` at a time. `hopeless(points, values, iteration)`
     may mark starts that are not worth pursuing.
     """
@@ -63,6 +65,9 @@ def minimize(
         hoped = -(step * (slope + 0.5 * (bend @ step[:, :, None])[:, :, 0])).sum(axis=1)
         trial = _finite(*expand(point[which] + step, which))
         gain = value[which] - trial[0]
+        # A gain too small to show through the values' noise is read from the gradients.
+        faint = (hoped < noise) & (np.abs(gain) < 3 * noise)
+        gain[faint] = -0.5 * ((slope + trial[1]) * step).sum(axis=1)[faint]
         better = gain > 0
         taken = which[better]
         point[taken] += step[better]

@@ -68,12 +68,18 @@ class Coordinate:
     above: tuple[sympy.Expr, ...] = ()
     below: tuple[sympy.Expr, ...] = ()
     prior: Belief | None = None
+    #: A lower bound that only keeps the arithmetic sound, and that results do not show.
+    floor: float = -np.inf
     #: The value is centre + scale * z, whatever its bounds.
     linear: bool = False
 
+    @property
+    def bounded(self) -> bool:
+        return bool(self.above or self.below or self.lower > -np.inf or self.upper < np.inf)
+
     def limits(self, values: Mapping[str, Any]) -> tuple[Any, Any]:
         """None for a side with no bound."""
-        low = self.lower if self.lower > -np.inf else None
+        low = max(self.lower, self.floor) if max(self.lower, self.floor) > -np.inf else None
         high = self.upper if self.upper < np.inf else None
         for bound in evaluate(self.above, values) if self.above else ():
             low = bound if low is None else np.maximum(low, bound)

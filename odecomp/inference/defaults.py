@@ -4,7 +4,7 @@ import numpy as np
 
 from odecomp.inference.coordinates import Belief, Coordinate
 from odecomp.inference.located import Located, inverse
-from odecomp.inference.space import Space
+from odecomp.inference.space import LEVEL_SD, Space
 
 _WIDE = 10.0
 _WIDE_LOG = 2.5
@@ -13,10 +13,7 @@ _WIDE_LOG = 2.5
 def with_default_priors(located: Located) -> Located:
     """Each is scaled from the optimum where the data pin that down, else from the rough size."""
     space = located.space
-    wishart = {f"sd({name})" for block in space.blocks if block.wishart for name in block.names}
-    lacking = [
-        c for c in space.coordinates if not (c.prior or c.role == "partial" or c.name in wishart)
-    ]
+    lacking = [c for c in space.coordinates if not (c.prior or c.name in space.in_blocks)]
     if not lacking:
         return located
     values, slopes = space.slopes(located.best)
@@ -38,7 +35,7 @@ def _default(coordinate: Coordinate, estimate: float | None) -> Belief:
         return Belief("halfnormal", (size,))
     if coordinate.linear:
         return Belief("normal", (estimate or coordinate.centre, _WIDE_LOG * size))
-    if coordinate.role == "noise" and 0 <= low < 1e-6 * size:
+    if coordinate.role == "noise" and low == 0:
         return Belief("halfnormal", (max(_WIDE * (estimate or 0), 3 * size),))
     if low == 0:
         return Belief("lognormal", (float(np.log(estimate or size)), _WIDE_LOG))
@@ -59,7 +56,6 @@ def describe_priors(space: Space) -> dict[str, str]:
         elif len(block.names) > 1 and space.density:
             described[f"corr({names})"] = "lkj(2) (default)"
     for shape in space.functions if space.density else ():
-        described[shape.name] = (
-            f"smooth, with level and trend normal({shape.centre:.3g}, {10 * shape.size:.3g}) (default)"
-        )
+        level = Belief("normal", (shape.centre, LEVEL_SD * shape.size))
+        described[shape.name] = f"smooth, with level and trend {level}"
     return described

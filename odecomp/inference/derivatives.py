@@ -89,6 +89,7 @@ def expand(
     return Expansion(-total[:, ::span], gradient / -step, information / step**2, found)
 
 
+@lru_cache(maxsize=64)
 def prior_stencil(size: int) -> Floats:
     return _PRIOR_STEP * np.concatenate([np.zeros((1, size)), np.eye(size), -np.eye(size)])
 

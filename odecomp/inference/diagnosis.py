@@ -137,6 +137,15 @@ def chains_not_converged(
     )
 
 
+def slack_approximate(spread: float) -> list[Finding]:
+    message = (
+        f"The equations are so loose and nonlinear that the likelihood is off by {spread:.2f} nats "
+        "from draw to draw, which may shift a mean by as many standard deviations. Improve the "
+        'equations, or use adhesion="exact".'
+    )
+    return [Finding("not-converged", message)] if spread > 0.25 else []
+
+
 OPTIMUM_NOT_CONVERGED = Finding(
     "not-converged",
     "The optimiser stopped before reaching an optimum, so the estimates are only the best values "

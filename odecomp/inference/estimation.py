@@ -27,7 +27,8 @@ def estimate(
     optimum = found.located.preferring(request.start)
     converged = bool(optimum.optima.converged[0])
     whole = replace(optimum.marginal, evidence=optimum.marginal.evidence.spending(0))
-    log_likelihood = -optimum.objective.changed(marginal=whole).misfit(optimum.best[None])[0][0]
+    objective = optimum.objective.changed(marginal=whole) if model.functions else optimum.objective
+    misfit, _, information = objective.misfit(optimum.best[None])
 
     rows, freedom = len(dataset.observed.value), np.inf
     spent.setdefault("df", float(optimum.space.having("parameter").sum()))
@@ -39,9 +40,9 @@ def estimate(
         located = located.with_marginal(replace(located.marginal, evidence=evidence))
         located = located.polished(free=noise)
 
-    bounded, (linear, point) = located.space, _linearised(located)
+    bounded, (linear, point) = located.space, _linearised(located, information[0])
     space, objective = linear.space, linear.objective
-    information, bend = objective.misfit(point[None])[2][0], objective.prior(point[None])[2][0]
+    information, bend = (part[2][0] for part in objective.expansions(point[None]))
     open_ = diagnosis.unidentified(space, point, information, bend)
     curvature = (
         objective.curvature(point) if located.marginal.slack else information + np.diag(bend)
@@ -66,7 +67,7 @@ def estimate(
         functions,
         describe_priors(space) | own_priors(objective),
         tuple(findings),
-        {"log_likelihood": float(log_likelihood), **spent},
+        {"log_likelihood": -float(misfit[0]), **spent},
         steps=steps,
         bounds=_bounds(bounded, named),
         freedom=float(freedom),
@@ -76,17 +77,16 @@ def estimate(
     return outcome
 
 
-def _linearised(located: Located) -> tuple[Located, Floats]:
+def _linearised(located: Located, information: Floats) -> tuple[Located, Floats]:
     """In coordinates that are the values themselves, so that a bound hides no information."""
     space, point, changes = located.space, located.best.copy(), {}
     values, slopes = space.slopes(point)
     for i, c in enumerate(space.coordinates):
         if c.role in ("parameter", "noise", "spread") and not c.linear:
-            bounded = c.limits(dict.fromkeys(space.names, 1.0)) != (None, None)
-            near_bound = bounded and slopes[i] < 1e-3 * min(c.size, c.upper - c.lower)
+            reach = 1e-3 * min(c.size, c.upper - c.lower)
             # A positive value far below its rough size is at its bound only if the data say so.
-            near_bound &= bool(located.optima.curvature[0][i, i] < 1)
-            scale = 1e-3 * min(c.size, c.upper - c.lower) if near_bound else slopes[i]
+            near_bound = c.bounded and slopes[i] < reach and information[i, i] < 1
+            scale = reach if near_bound else slopes[i]
             inward = -1 if c.below or c.upper - values[i] < values[i] - c.lower else 1
             changes[c.name] = {"linear": True, "centre": values[i], "scale": inward * scale}
             point[i] = 0
@@ -131,11 +131,11 @@ def _directions(curvature: Floats, filling: Floats | None) -> tuple[Floats, Floa
 def _bounds(space: Space, named: Mapping[str, Floats]) -> dict[str, Any]:
     """A bound that is another parameter counts as that one's own bound."""
     bounds = {name: (-1.0, 1.0) for name in named if name.startswith("corr(")}
-    lows, highs = {}, {}
+    lows: dict[str, float] = {}
+    highs: dict[str, float] = {}
     for c in space.coordinates:
-        low, high = (0.0 if c.role == "noise" and 0 < c.lower < 1e-6 * c.size else c.lower), c.upper
-        lows[c.name] = max([low, *(lows[b.name] for b in c.above if b.is_Symbol)])
-        highs[c.name] = min([high, *(highs[b.name] for b in c.below if b.is_Symbol)])
+        lows[c.name] = max([c.lower, *(lows[b.name] for b in c.above if b.is_Symbol)])
+        highs[c.name] = min([c.upper, *(highs[b.name] for b in c.below if b.is_Symbol)])
         if c.name in named and np.isfinite([lows[c.name], highs[c.name]]).any():
             bounds[c.name] = float(lows[c.name]), float(highs[c.name])
     return bounds

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from odecomp.arrays import Ints
 from odecomp.compiler.printer import evaluate
 from odecomp.data.events import IMPOSSIBLE_DOSE
 from odecomp.errors import DataError, ModelError
@@ -15,6 +16,10 @@ from odecomp.smoothing.kernels.observe import LOCATION, LOG_DENSITY, SCALE
 from odecomp.smoothing.marginal import Marginal
 
 _SHOWN_ROWS = 8
+
+
+def _shown(rows: Ints) -> str:
+    return ", ".join(map(str, rows[:_SHOWN_ROWS])) + ", ..." * (len(rows) > _SHOWN_ROWS)
 
 
 def check_start(marginal: Marginal, values: Mapping[str, Any]) -> None:
@@ -68,16 +73,12 @@ def undefined(marginal: Marginal, values: Mapping[str, Any]) -> ValueError:
             f"the curve of {state} blows up or becomes undefined before t = {rows.time[first]:g}, "
             "at every set of values tried",
             model.places.get(f"{state}'"),
-            "Check the signs in the equations, and constrain the parameters or give starting values.",
+            "Check the equations' signs, and constrain the parameters or give starting values.",
         )
     which = marginal.evidence.measurements.observation
-    observation, listed = (
-        model.observations[which[first]],
-        np.sort(rows.source[bad & (which == which[first])]),
-    )
-    shown = ", ".join(map(str, listed[:_SHOWN_ROWS])) + (
-        ", ..." if len(listed) > _SHOWN_ROWS else ""
-    )
+    observation = model.observations[which[first]]
+    listed = np.sort(rows.source[bad & (which == which[first])])
+    shown = _shown(listed)
     if (
         details[SCALE, first] == 0
         or details[LOCATION, first] == -np.inf
@@ -92,7 +93,7 @@ def undefined(marginal: Marginal, values: Mapping[str, Any]) -> ValueError:
             observation.name,
         )
     return ModelError(
-        f"the observation {observation.name} is undefined, or its noise is not above 0, at rows {shown}",
+        f"the observation {observation.name} or its noise is undefined at rows {shown}",
         model.places.get(f"{observation.name} ~"),
         "Look for a logarithm, root or division that the curve does not allow there.",
     )
@@ -113,7 +114,7 @@ def check_zero_predictions(marginal: Marginal, values: Mapping[str, Any]) -> Non
         name = marginal.exact.model.observations[rows.observation[bad.argmax()]].name
         raise DataError(
             f"{name} is positive where its mean must be 0 (rows "
-            f"{', '.join(map(str, listed[:_SHOWN_ROWS]))}). Remove those rows, or add a background "
+            f"{_shown(listed)}). Remove those rows, or add a background "
             "to the mean.",
             marginal.exact.dataset.file,
             int(listed[0]),

@@ -24,7 +24,6 @@ from odecomp.smoothing.numerics import (
     exact_marginal,
     numerics_of,
     suits_papers,
-    with_slack,
 )
 
 _TOLERANCE = 1e-9

@@ -20,7 +20,7 @@ from odecomp.smoothing.numerics import Numerics
 _FINEST = 1e-12
 _TIE = 1e-3
 #: The splines' error may shift an estimate by this many standard errors, for sample and for fit.
-_ALLOWED = {True: 0.02, False: 0.002}
+_ALLOWED = {True: 0.04, False: 0.002}
 
 
 @dataclass(frozen=True)
@@ -64,16 +64,20 @@ class Located:
         return replace(self, optima=optima.take(order))
 
     def polished(self, starts: Floats | None = None, **options: Any) -> "Located":
-        tolerance = 1e-3 if self.space.density else 1e-7
+        tolerance = 1e-3 if self.space.density else 1e-6
         if self.marginal.slack or isinstance(self.objective, PopulationObjective):
             tolerance = 1e-2 if self.space.density else 1e-4
-        options = {"iterations": 15 if self.marginal.slack else 200, **options}
+        options = {
+            "damping": 1e-6,
+            "noise": 0.01,
+            "iterations": 15 if self.marginal.slack else 200,
+            **options,
+        }
         points = self.optima.point if starts is None else starts
-        found = self.objective.minimize(points, tolerance, damping=1e-6, **options)
+        found = self.objective.minimize(points, tolerance, **options)
         if self.marginal.slack and not found.converged[found.value.argmin()]:
-            found = self.objective.minimize(
-                found.point, tolerance, thorough=True, damping=1e-6, **options | {"iterations": 60}
-            )
+            options.update(thorough=True, iterations=60)
+            found = self.objective.minimize(found.point, tolerance, **options)
         if not np.isfinite(found.value).any():
             lost = Optima(
                 points, found.value, found.curvature, found.converged, np.ones(len(points))
@@ -87,6 +91,8 @@ def resolved(located: Located) -> tuple[Located, float]:
     values = located.objective.values_at(located.best)
     exact, allowed = replace(located.marginal, slack=None), _ALLOWED[located.space.density]
     tolerance = exact.resolution.tolerance
+    # Subjects' errors are summed in squares, though few of them push an estimate the same way.
+    allowed *= exact.exact.dataset.subjects**0.25
     while True:
         error, signal = _spline_error(exact, values, tolerance)
         if not error > allowed or tolerance <= _FINEST or exact.exact.knots is not None:
@@ -124,11 +130,7 @@ def inverse(curvature: Floats, ridge: float = 1e-11) -> Floats:
 def rescaled(located: Located, signal: float) -> Located:
     """With each unbounded coordinate linear over its uncertainty, and logarithmic beyond."""
     space, curvature = located.space, located.optima.curvature[0]
-    plain = [
-        (i, c)
-        for i, c in enumerate(space.coordinates)
-        if not c.linear and c.limits(dict.fromkeys(space.names, 1.0)) == (None, None)
-    ]
+    plain = [(i, c) for i, c in enumerate(space.coordinates) if not c.linear and not c.bounded]
     if not plain:
         return located
     values, slopes = space.slopes(located.best)

@@ -36,11 +36,9 @@ def own_priors(objective: Objective) -> dict[str, str]:
     """The priors of each subject's uncertain or estimated starts."""
     if not isinstance(objective, PopulationObjective):
         return {}
-    written = set(
-        map(objective.marginal.exact.model.initial_name, objective.marginal.exact.model.initial)
-    )
-    return {
-        name: f"{prior.family}({', '.join(str(a.evalf(3)) for a in prior.arguments)}), for each subject"
-        + ("" if name in written else " (default)")
-        for name, prior in objective.effects.starts.items()
-    }
+    model, described = objective.marginal.exact.model, {}
+    for name, prior in objective.effects.starts.items():
+        arguments = ", ".join(str(argument.evalf(3)) for argument in prior.arguments)
+        default = "" if name in map(model.initial_name, model.initial) else " (default)"
+        described[name] = f"{prior.family}({arguments}), for each subject{default}"
+    return described

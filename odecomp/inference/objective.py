@@ -16,7 +16,7 @@ from odecomp.inference.derivatives import (
     step_for,
 )
 from odecomp.inference.space import Space
-from odecomp.smoothing.marginal import Marginal
+from odecomp.smoothing.marginal import Marginal, columns
 
 Quadratic = tuple[Floats, Floats, Floats]
 
@@ -44,14 +44,22 @@ class Objective:
 
     def misfit(self, points: Floats) -> Quadratic:
         """Minus the log likelihood alone, its gradient and Fisher's information."""
-        offsets = step_for(self.marginal) * stencil(self.space.size)
+        return self.expansions(points)[0]
+
+    def expansions(self, points: Floats) -> tuple[Quadratic, Quadratic]:
+        """`misfit` and `prior`, from one pass through the space."""
+        size, count = self.space.size, len(points)
+        offsets = step_for(self.marginal) * stencil(size)
         chunk = max(_MOST_CELLS * 8 // (self.marginal.cells * len(offsets)), 1)
-        if len(points) > chunk:
-            parts = [self.misfit(points[at : at + chunk]) for at in range(0, len(points), chunk)]
-            return tuple(map(np.concatenate, zip(*parts, strict=True)))  # type: ignore[return-value]
-        values, _ = self.space.evaluate((points[:, None] + offsets).reshape(-1, self.space.size))
-        found = expand(self.marginal, values, len(points), self.space.size)
-        return found.value[0], found.gradient[0], found.information[0]
+        if count > chunk:
+            parts = [self.misfit(points[at : at + chunk]) for at in range(0, count, chunk)]
+            value, gradient, information = map(np.concatenate, zip(*parts, strict=True))
+            return (value, gradient, information), self.prior(points)
+        near = [(points[:, None] + o).reshape(-1, size) for o in (offsets, prior_stencil(size))]
+        values, prior = self.space.evaluate(np.concatenate(near))
+        found = expand(self.marginal, columns(values, slice(len(near[0]))), count, size)
+        misfit = found.value[0], found.gradient[0], found.information[0]
+        return misfit, prior_expansion(prior[len(near[0]) :].reshape(count, -1))
 
     def prior(self, points: Floats) -> Quadratic:
         offsets = prior_stencil(self.space.size)
@@ -59,13 +67,11 @@ class Objective:
         return prior_expansion(self.space.evaluate(near)[1].reshape(len(points), -1))
 
     def __call__(self, points: Floats, _: Ints | None = None) -> Quadratic:
-        value, gradient, curvature = self.misfit(points)
-        prior, pull, bend = self.prior(points)
+        (value, gradient, curvature), (prior, pull, bend) = self.expansions(points)
         diagonal, noise = np.einsum("pii->pi", curvature), self.space.having("noise")
         # Scoring lowers a noise scale by 40% a step at best. This reaches sqrt(RSS / n) in one.
-        excess = np.nan_to_num(-2 * gradient[:, noise] / diagonal[:, noise]).clip(-0.999, 1e6)
-        stretch = np.ones_like(diagonal)
-        stretch[:, noise] = np.where(np.abs(excess) > 1e-6, excess / np.log1p(excess), 1)
+        excess = np.minimum(np.maximum(-2 * gradient / diagonal, -0.999), 1e6)
+        stretch = np.where(noise & (np.abs(excess) > 1e-6), excess / np.log1p(excess), 1)
         curvature *= np.sqrt(stretch[:, :, None] * stretch[:, None, :])
         diagonal += bend
         return value + prior, gradient + pull, curvature

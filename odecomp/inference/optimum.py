@@ -67,6 +67,7 @@ def _pooled_optima(model: Model, dataset: Dataset, request: Request) -> tuple[Lo
         scales_of(model, dataset),
     )
     space = pooled_space(model, dataset, numerics, scales, request.sampling)
+    numerics = replace(numerics, tolerance=1e-3 if request.sampling else 1e-4)
     spare = len(dataset.observed.value) - _count_unknowns(space, dataset, request)
     space = replace(space, noise_held=bool(model.functions) or spare < 1)
     marginal = exact_marginal(model, dataset, numerics)

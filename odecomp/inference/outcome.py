@@ -54,7 +54,7 @@ class Outcome:
     #: 0 after `fit`.
     chains: int = 0
     steps: Floats = field(default_factory=lambda: np.empty(0))
-    #: After `fit`: the bounds of the names that have any, and the degrees of freedom of Student's t.
+    #: After `fit`: the bounds of the names that have any, and Student's degrees of freedom.
     bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     freedom: float = np.inf
     #: What varies between subjects, as (subject, k). Entry k goes with column `subject_columns[k]`.

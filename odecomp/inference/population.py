@@ -54,11 +54,10 @@ class PopulationObjective(Objective):
     def curvature(self, point: Floats) -> Floats:
         return self(point[None])[2][0]
 
-    def misfit(self, points: Floats) -> Quadratic:
-        value, gradient, information = zip(
-            *(self.subjects_at(p).misfit for p in points), strict=True
-        )
-        return np.array(value), np.array(gradient), np.array(information)
+    def expansions(self, points: Floats) -> tuple[Quadratic, Quadratic]:
+        parts = zip(*(self.subjects_at(point).misfit for point in points), strict=True)
+        value, gradient, information = map(np.array, parts)
+        return (value, gradient, information), self.prior(points)
 
     def subjects_at(self, point: Floats) -> Subjects:
         start = self.hints[0] if self.hints else None

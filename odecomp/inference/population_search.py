@@ -61,7 +61,7 @@ def _as_population(pooled: Located, own: Mapping[str, Prior | None]) -> Located:
     space = population_space(model, pooled.space, pooled.best, set(own))
     units = {c.name[len("sd(") : -1]: c.size for c in space.coordinates if c.role == "spread"}
     effects = effects_of(model, dataset, units, starts)
-    tolerance = min(pooled.numerics.tolerance, 1e-4 if space.density else 1e-5)
+    tolerance = min(pooled.numerics.tolerance, 1e-3 if space.density else 1e-5)
     marginal = replace(pooled.marginal, resolution=Resolution(tolerance))
     objective = PopulationObjective(marginal, space, effects, 0 if space.density else 1)
     return Located(objective, replace(pooled.numerics, tolerance=tolerance), pooled.optima)

@@ -6,22 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from odecomp.arrays import Floats
+from odecomp.arrays import Floats, Ints
 from odecomp.data import Dataset
 from odecomp.engines import metropolis
+from odecomp.engines.diagnostics import diagnose
 from odecomp.engines.hierarchy_sampler import sample_hierarchy
 from odecomp.engines.running import LEAST_ESS, MOST_R_HAT
-from odecomp.inference import diagnosis
+from odecomp.inference import correction, diagnosis
 from odecomp.inference.defaults import describe_priors
 from odecomp.inference.gibbs import guide_of, hierarchy_of, mixture_of
 from odecomp.inference.located import Located, inverse
 from odecomp.inference.naming import named_values, own_priors
+from odecomp.inference.objective import Objective
 from odecomp.inference.optimum import Request, find_optima
-from odecomp.inference.outcome import Outcome
+from odecomp.inference.outcome import Finding, Outcome
 from odecomp.inference.population import PopulationObjective
+from odecomp.inference.slackening import Slackened
 from odecomp.inference.smoothness import with_free_roughness
 from odecomp.language.model import Model
-from odecomp.smoothing.exact import Resolution
+from odecomp.smoothing.exact import Resolution, Values
 from odecomp.smoothing.marginal import columns
 
 #: No coordinate's first proposals are wider than this.
@@ -40,84 +43,140 @@ class Plan:
     proposal: str = "mixture"
 
 
+@dataclass(frozen=True)
+class _Drawn:
+    """Points as (chain, draw, coordinate), and the engine's verdict on them."""
+
+    points: Floats
+    ess: Floats
+    r_hat: Floats
+    converged: bool
+    interrupted: bool
+    #: In a population: some draws' positions, and their effects as (effect, subject, draw).
+    kept: Ints | None = None
+    effects: Floats | None = None
+
+    @property
+    def flat(self) -> Floats:
+        return self.points.reshape(-1, self.points.shape[2])
+
+
 def draw(
     model: Model, dataset: Dataset, request: Request, plan: Plan, settings: Mapping[str, Any]
 ) -> Outcome:
-    found, freedom = find_optima(model, dataset, request)
-    located = found.located
-    point = located.best[None]
-    information, bend = located.objective.misfit(point)[2][0], located.objective.prior(point)[2][0]
-    open_ = diagnosis.unidentified(located.space, located.best, information, bend)
-    findings = diagnosis.not_identified(located.space, open_) + diagnosis.multiple_optima(
-        located, open_, True
+    found, statistics = find_optima(model, dataset, request)
+    findings = _findings(found)
+    located = _for_sampling(
+        with_free_roughness(found.located) if model.functions else found.located
     )
-    findings += diagnosis.ode_misfit(found.rejected, located.marginal.slack is not None)
-
-    located = _for_sampling(with_free_roughness(located) if model.functions else located)
     objective, space = located.objective, located.space
-    chain_seed, idle_seed = np.random.SeedSequence(plan.seed).spawn(2)
-    covariances, subjects = _covariances(located), {}
+    chain_seed, other_seed = np.random.SeedSequence(plan.seed).spawn(2)
+    rng = np.random.default_rng(other_seed)
     if isinstance(objective, PopulationObjective):
-        run = sample_hierarchy(
-            hierarchy_of(objective),
-            guide_of(objective, located.best),
-            mixture_of(located.optima, covariances),
-            draws=plan.draws,
-            chains=plan.chains,
-            seed=chain_seed,
-            workers=plan.workers,
-            progress=plan.progress,
-        )
-        points, ess, r_hat = run.values, run.ess, run.r_hat
-        converged, interrupted = run.converged, run.interrupted
+        drawn = _population_chains(located, objective, plan, chain_seed)
     else:
-        chains = metropolis(
-            objective.log_density,
-            located.optima.point,
-            covariance=covariances,
-            batched=True,
-            draws=plan.draws,
-            chains=plan.chains,
-            seed=chain_seed,
-            workers=plan.workers if _is_costly(located) else 1,
-            progress=plan.progress,
-            proposal=plan.proposal,
-        )
-        points, ess, r_hat = chains.draws, chains.ess, chains.r_hat
-        converged, interrupted = chains.converged, chains.interrupted
-
-    size = points.shape[0] * points.shape[1]
-    values, _ = space.evaluate(points.reshape(size, space.size))
-    rng = np.random.default_rng(idle_seed)
-    values |= {
-        name: prior.from_normal(rng.standard_normal(size)) for name, prior in found.idle.items()
-    }
-    if isinstance(objective, PopulationObjective):
-        which = (np.arange(plan.chains)[:, None] * points.shape[1] + run.extra_draws).ravel()
-        vectors = run.extras.reshape(len(which), objective.effects.size, -1).transpose(1, 2, 0)
-        own = objective.effects.own(columns(values, which), vectors)
-        subjects = {
-            "subject_values": {n: v.astype(np.float32) for n, v in own.items()},
-            "subject_columns": which,
-        }
-    if interrupted or not (converged and ess.min() >= LEAST_ESS and r_hat.max() <= MOST_R_HAT):
+        drawn = _series_chains(located, plan, chain_seed)
+    if correction.is_approximate(located.marginal) and not drawn.interrupted:
+        drawn, statistics["slack_error"], trouble = _corrected(objective, drawn, rng)
+        findings += trouble
+    mixed = drawn.ess.min() >= LEAST_ESS and drawn.r_hat.max() <= MOST_R_HAT
+    if drawn.interrupted or not (drawn.converged and mixed):
         names = space.names + [f.name for f in space.functions for _ in f.shapes]
-        findings.insert(0, diagnosis.chains_not_converged(names, ess, r_hat, interrupted))
-    priors = (
-        describe_priors(space) | own_priors(objective) | {n: str(p) for n, p in found.idle.items()}
+        findings.insert(
+            0, diagnosis.chains_not_converged(names, drawn.ess, drawn.r_hat, drawn.interrupted)
+        )
+
+    values, size = space.evaluate(drawn.flat)[0], len(drawn.flat)
+    priors = describe_priors(space) | own_priors(objective)
+    for name, prior in found.idle.items():
+        values[name], priors[name] = prior.from_normal(rng.standard_normal(size)), str(prior)
+    named, functions = named_values(model, space, values, size)
+    outcome = Outcome(
+        model, dataset, settings, located.numerics, named, functions, priors,
+        tuple(findings), statistics, plan.chains,
+    )  # fmt: skip
+    if drawn.kept is None:
+        return outcome
+    own = {name: v.astype(np.float32) for name, v in _own_values(objective, drawn, values).items()}
+    return replace(outcome, subject_values=own, subject_columns=drawn.kept)
+
+
+def _findings(found: Slackened) -> list[Finding]:
+    located = found.located
+    information, bend = (part[2][0] for part in located.objective.expansions(located.best[None]))
+    open_ = diagnosis.unidentified(located.space, located.best, information, bend)
+    return [
+        *diagnosis.not_identified(located.space, open_),
+        *diagnosis.multiple_optima(located, open_, True),
+        *diagnosis.ode_misfit(found.rejected, located.marginal.slack is not None),
+    ]
+
+
+def _series_chains(located: Located, plan: Plan, seed: np.random.SeedSequence) -> _Drawn:
+    chains = metropolis(
+        located.objective.log_density,
+        located.optima.point,
+        covariance=_covariances(located),
+        batched=True,
+        draws=plan.draws,
+        chains=plan.chains,
+        seed=seed,
+        workers=plan.workers if _is_costly(located) else 1,
+        progress=plan.progress,
+        proposal=plan.proposal,
     )
-    return Outcome(
-        model,
-        dataset,
-        settings,
-        located.numerics,
-        *named_values(model, space, values, size),
-        priors,
-        tuple(findings),
-        freedom,
-        plan.chains,
-        **subjects,  # type: ignore[arg-type]
+    return _Drawn(chains.draws, chains.ess, chains.r_hat, chains.converged, chains.interrupted)
+
+
+def _population_chains(
+    located: Located, objective: PopulationObjective, plan: Plan, seed: np.random.SeedSequence
+) -> _Drawn:
+    run = sample_hierarchy(
+        hierarchy_of(objective),
+        guide_of(objective, located.best),
+        mixture_of(located.optima, _covariances(located)),
+        draws=plan.draws,
+        chains=plan.chains,
+        seed=seed,
+        workers=plan.workers,
+        progress=plan.progress,
     )
+    kept = (np.arange(plan.chains)[:, None] * run.values.shape[1] + run.extra_draws).ravel()
+    effects = run.extras.reshape(len(kept), objective.effects.size, -1).transpose(1, 2, 0)
+    return _Drawn(run.values, run.ess, run.r_hat, run.converged, run.interrupted, kept, effects)
+
+
+def _own_values(objective: Objective, drawn: _Drawn, values: Values) -> dict[str, Floats]:
+    assert isinstance(objective, PopulationObjective)
+    assert drawn.kept is not None
+    assert drawn.effects is not None
+    return objective.effects.own(columns(values, drawn.kept), drawn.effects)
+
+
+def _corrected(
+    objective: Objective, drawn: _Drawn, rng: np.random.Generator
+) -> tuple[_Drawn, float, list[Finding]]:
+    """The draws, reweighted if the slack's approximation distorts them, and the error's size."""
+    marginal, values, size = (
+        objective.marginal,
+        objective.space.evaluate(drawn.flat)[0],
+        len(drawn.flat),
+    )
+    if drawn.kept is not None:
+        values, size = (
+            columns(values, drawn.kept) | _own_values(objective, drawn, values),
+            len(drawn.kept),
+        )
+    spread = correction.error_spread(marginal, values, size, rng)
+    if spread < correction.NEGLIGIBLE:
+        return drawn, spread, []
+    if drawn.kept is not None:  # too few draws have their subjects kept to be reweighted
+        return drawn, spread, diagnosis.slack_approximate(spread)
+    errors = correction.log_errors(marginal, values, np.arange(size), rng)
+    kept = correction.resampled(errors.reshape(drawn.points.shape[:2]), rng)
+    points = np.take_along_axis(drawn.points, kept[..., None], axis=1)
+    ess, r_hat = diagnose(points)
+    return replace(drawn, points=points, ess=ess, r_hat=r_hat), spread, []
 
 
 def _for_sampling(located: Located) -> Located:

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
+import sympy
 
 from odecomp.arrays import Bools, Floats
 from odecomp.engines.newton import Minima
@@ -12,6 +14,9 @@ from odecomp.inference.continuation import tighten
 from odecomp.inference.objective import Objective
 from odecomp.inference.scales import Scales
 from odecomp.inference.space import Space
+from odecomp.language.derivatives import jacobian_entries
+from odecomp.language.functions import Comparison
+from odecomp.language.model import Model, Prior
 from odecomp.smoothing.exact import Resolution
 from odecomp.smoothing.kernels.observe import BY_LOCATION, ON_LOCATION
 
@@ -75,6 +80,10 @@ def search(objective: Objective, scales: Scales, start: Mapping[str, Any]) -> Op
     space, kernel, rng = rough.space, rough.marginal.exact.kernel, np.random.default_rng(0)
     usual = int(np.clip(4000 // (len(kernel.entries) * (space.size + 7) + 1), 4, 16))
     optima = None
+    if kernel.gaussian and _is_regression(rough.marginal.exact.model):
+        optima = _descend(rough, _scatter(space, scales, 1.0, 1, rng), None, damping=1e-6)
+        if optima.converged.any():
+            return optima
     if start:
         points = space.locate(
             start, _scatter(space, scales, 1.0, 1 if _whole(space, start) else 16, rng)
@@ -100,6 +109,20 @@ def search(objective: Objective, scales: Scales, start: Mapping[str, Any]) -> Op
             break
     assert optima is not None
     return optima
+
+
+@lru_cache(maxsize=128)
+def _is_regression(model: Model) -> bool:
+    """Whether the measurements are linear in all unknowns together, which leaves one optimum."""
+    starts = [value for value in model.initial.values() if not isinstance(value, Prior)]
+    parts = [*model.rhs, *starts, *(observation.location for observation in model.observations)]
+    names = [*model.states, *model.parameters, *model.functions]
+    steep = [slope for *_, slope in jacobian_entries(parts, names)]
+    steep += [jump for part in parts for jump in part.atoms(Comparison)]
+    unknowns = set(map(sympy.Symbol, names))
+    return not any(model.modifiers.values()) and all(
+        unknowns.isdisjoint(e.free_symbols) for e in steep
+    )
 
 
 def _whole(space: Space, start: Mapping[str, Any]) -> bool:
@@ -145,8 +168,10 @@ def _best(objective: Objective, points: Floats, count: int) -> Floats:
     return points[best[np.isfinite(density[best])]]
 
 
-def _descend(objective: Objective, starts: Floats, before: Optima | None) -> Optima:
-    found = objective.minimize(starts, 1e-2, iterations=80, damping=1e-2, hopeless=_Race())
+def _descend(
+    objective: Objective, starts: Floats, before: Optima | None, damping: float = 1e-2
+) -> Optima:
+    found = objective.minimize(starts, 1e-2, iterations=80, damping=damping, hopeless=_Race())
     if before is None:
         return distinct(found)
     new = Optima(found.point, found.value, found.curvature, found.converged, np.ones(len(starts)))

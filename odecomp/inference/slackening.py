@@ -22,11 +22,13 @@ from odecomp.smoothing.numerics import suits_papers
 #: The default prior is exponential, as Jaeger and Lambert's, with this many thresholds for a mean.
 DEFAULT_MEAN = 1e5
 
-_LEVELS = 10.0 ** np.arange(1, -7, -1)
+_LEVELS = 10.0 ** np.arange(0, -7, -1)
 #: The posterior mass that may be misplaced by treating an equation as exact.
 _NEGLIGIBLE = 0.005
 #: Nats that refitting the parameters might add to a gain found with them held.
 _MARGIN = 4.0
+#: With slack, noise stays above this share of what it is without.
+_LEAST_NOISE = 2e-3
 #: Above this signal-to-noise ratio for each row, the residuals are rounding error.
 _NOISE_FREE = 1e7
 
@@ -104,10 +106,8 @@ def _promising(
         log_prior = prior.log_density(gamma, False) + np.log(gamma * np.log(10))
         hoped = np.minimum(gains + _MARGIN * (gains > _MARGIN), 600)
         misplaced = np.nansum(np.exp(log_prior) * np.abs(np.expm1(hoped)))
-        if misplaced > _NEGLIGIBLE or not prior.from_normal(-2.5) > gamma[0]:
-            found[state] = float(
-                gamma[1:][np.nan_to_num(log_prior + gains, nan=-np.inf)[1:].argmax()]
-            )
+        if misplaced > _NEGLIGIBLE or not prior.from_normal(-2.5) > 10 * gamma[0]:
+            found[state] = float(gamma[np.nan_to_num(log_prior + gains, nan=-np.inf).argmax()])
     return found
 
 
@@ -134,9 +134,16 @@ class _Loosening:
             coordinates.append(
                 adhesion_coordinate(adhesion_name(state), float(usual), self.priors[state])
             )
+        # Slack can take over from the noise altogether, and the factors then lose their digits.
+        values = exact.space.slopes(exact.best)[0]
+        floors = {
+            c.name: {"floor": _LEAST_NOISE * value}
+            for c, value in zip(exact.space.coordinates, values, strict=True)
+            if c.role == "noise" and c.lower == 0 and not exact.space.density
+        }
         space = replace(
             exact.space,
-            coordinates=(*exact.space.coordinates, *coordinates),
+            coordinates=(*exact.space.changed(floors).coordinates, *coordinates),
             fixed={**exact.space.fixed, **{adhesion_name(s): value for s, value in fixed.items()}},
         )
         tightest = tuple(TIGHT * threshold for threshold in self.threshold.values())

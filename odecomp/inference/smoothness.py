@@ -43,12 +43,10 @@ class _Ridge:
         change, roughness, log_det, freedom = self.solve(log_penalties)
         left = self.rows - freedom.sum(axis=1)
         occam = log_det - log_penalties @ self.wiggles.sum(axis=1)
-        if method == "gcv" and self.squares is None:
-            score = change - 2 * left  # with the noise known, GCV's place is taken by Mallows' Cp
+        if self.squares is None:  # with the noise known, GCV's place is taken by Mallows' Cp
+            score = change - 2 * left if method == "gcv" else change + roughness + occam
         elif method == "gcv":
             score = (self.squares + change) / left**2
-        elif self.squares is None:
-            score = change + roughness + occam
         else:
             free = self.rows - (len(self.point) - self.wiggles.sum())
             score = free * np.log(np.maximum(self.squares + change + roughness, 1e-300)) + occam

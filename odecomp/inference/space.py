@@ -95,7 +95,7 @@ class Space:
             stretched = self.density or coordinate.role == "adhesion"
             if coordinate.prior:
                 prior += coordinate.prior.log_density(x, stretched)
-            if not self._has_density(coordinate):
+            if not (coordinate.prior or coordinate.name in self.in_blocks):
                 prior += 0 * log_slope - (0.5 * (z / _LEASH) ** 2 if self.density else 0)
             else:
                 prior += log_slope if stretched else 0 * log_slope
@@ -117,11 +117,11 @@ class Space:
         prior[~(prior < np.inf)] = -np.inf
         return values, prior
 
-    def _has_density(self, coordinate: Coordinate) -> bool:
-        if coordinate.prior or coordinate.role == "partial":
-            return True
-        spreads = (f"sd({name})" for block in self.blocks if block.wishart for name in block.names)
-        return coordinate.name in spreads
+    @cached_property
+    def in_blocks(self) -> set[str]:
+        """The coordinates whose prior is that of their block."""
+        spreads = {f"sd({name})" for block in self.blocks if block.wishart for name in block.names}
+        return spreads | {c.name for c in self.coordinates if c.role == "partial"}
 
     def _correlate(self, block: Block, values: dict[str, Any], size: int) -> Floats:
         """Add the block's correlations to `values`, and return their log prior."""
@@ -152,7 +152,8 @@ class Space:
     def locate(self, wanted: Mapping[str, Any], otherwise: Floats) -> Floats:
         """The points with the `wanted` values, keeping `otherwise` where there is none or it is
         out of bounds. Functions are wanted by their coefficients."""
-        points, values = np.array(otherwise, float), dict(self.fixed)
+        points = np.array(otherwise, float)
+        values: dict[str, Any] = dict(self.fixed)
         for coordinate, z in zip(self.coordinates, points.T, strict=False):
             if coordinate.name in wanted:
                 found = coordinate.free(wanted[coordinate.name], values)

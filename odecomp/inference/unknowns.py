@@ -103,15 +103,12 @@ def _start_size(model: Model, dataset: Dataset, state: str, scales: Scales) -> f
 
 
 def _sized(template: Coordinate, size: float, exponent: float | None = None) -> Coordinate:
-    bounded = (
-        template.above or template.below or np.isfinite([template.lower, template.upper]).any()
-    )
-    if not bounded:
+    if not template.bounded:
         if exponent is not None:
             return replace(template, size=size, scale=size, centre=exponent, linear=True)
         return replace(template, size=size, scale=_LINEAR_SHARE * size)
     if template.role == "noise" and template.lower == 0 and not template.prior:
-        template = replace(template, lower=min(_LEAST_NOISE * size, template.upper / 2))
+        template = replace(template, floor=min(_LEAST_NOISE * size, template.upper / 2))
     return replace(template, size=size, scale=size)
 
 

@@ -94,7 +94,7 @@ class _Planner:
     def plan(self) -> tuple[int, Ints, Ints, int]:
         groups = coupled_groups(self.entry >= 0)
         factors = [self._factorise(group) for group in groups]
-        solving = len(self.steps)
+        solving = self.steps.end_phase()
         for group, factor in zip(groups, factors, strict=True):
             self._solve(group, *factor)
         return (self.size, *self.steps.arrays(), solving)

@@ -16,22 +16,32 @@ RECIPROCAL = -1
 
 
 class Plan:
-    """Collects steps. A row of `steps` is (target, source, factor, end of its pairs)."""
+    """Collects steps, in phases. A row of `steps` is (target, source, factor, end of its pairs)."""
 
     def __init__(self) -> None:
-        self._steps: list[tuple[int, int, int, int]] = [(0, 0, 0, 0)]
-        self._pairs: list[Ints] = [np.empty((2, 0), np.int32)]
-
-    def __len__(self) -> int:
-        return len(self._steps)
+        self._steps: list[tuple[int, int, int, Ints]] = [(0, 0, 0, np.empty((2, 0), np.int32))]
+        self._phase: list[tuple[int, tuple[int, int, int, Ints]]] = []
+        self._depth: dict[int, int] = {}
 
     def add(self, target: int, source: int, factor: int, left: Any, right: Any) -> None:
-        self._pairs.append(np.array([left, right], np.int32))
-        self._steps.append((target, source, factor, self._steps[-1][3] + len(left)))
+        """Within a phase, a cell must not be written after another step has read it."""
+        pairs = np.array([left, right], np.int32)
+        read = [source, factor, *pairs.ravel().tolist()]
+        depth = self._depth[target] = 1 + max(self._depth.get(cell, 0) for cell in read)
+        self._phase.append((depth, (target, source, factor, pairs)))
+
+    def end_phase(self) -> int:
+        """Returns the number of steps so far. Steps that wait for the same depth of results are
+        put side by side, where the processor can overlap them."""
+        self._steps += [step for _, step in sorted(self._phase, key=lambda item: item[0])]
+        self._phase, self._depth = [], {}
+        return len(self._steps)
 
     def arrays(self) -> tuple[Ints, Ints]:
-        pairs = np.ascontiguousarray(np.concatenate(self._pairs, axis=1).T)
-        return np.array(self._steps, np.int32), pairs
+        self.end_phase()
+        ends = np.cumsum([pairs.shape[1] for *_, pairs in self._steps])
+        steps = np.column_stack([[step[:3] for step in self._steps], ends]).astype(np.int32)
+        return steps, np.concatenate([pairs.T for *_, pairs in self._steps]).copy(order="C")
 
 
 def with_fill(pattern: Bools) -> Bools:

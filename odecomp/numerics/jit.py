@@ -21,7 +21,9 @@ T = TypeVar("T")
 _PACKAGE = Path(__file__).resolve().parents[1]
 #: Everything that compiled code is built from. numba itself watches only a function's own file.
 _JITTED = ("numerics/*.py", "smoothing/kernels/*.py", "compiler/kernel.py", "data/instructions.py")
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True}
+#: With no reference counting, which also forbids allocation.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_CONFIG: Any = numba.config
 _LOCK = RLock()
 
 
@@ -47,7 +49,7 @@ def through_cache(name: str, build: Callable[[], T]) -> T:
     """Run `build`, which compiles with `cache=True`, keeping its files in a folder of their own."""
     folder = cache_folder() / name
     with _LOCK:
-        users_folder, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+        users_folder, _CONFIG.CACHE_DIR = _CONFIG.CACHE_DIR, str(folder)
         try:
             return build()
         except Exception:
@@ -55,12 +57,13 @@ def through_cache(name: str, build: Callable[[], T]) -> T:
             shutil.rmtree(folder, ignore_errors=True)
             return build()
         finally:
-            numba.config.CACHE_DIR = users_folder
+            _CONFIG.CACHE_DIR = users_folder
 
 
 def inner(function: Callable[..., Any]) -> Callable[..., Any]:
     """Jit a function that only other jitted code calls, and that allocates nothing."""
-    return numba.njit(function, no_cpython_wrapper=True, forceinline=True, _nrt=False, **_OPTIONS)
+    options: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
+    return numba.njit(function, forceinline=True, **options)
 
 
 def entry(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -71,7 +74,7 @@ def entry(function: Callable[..., Any]) -> Callable[..., Any]:
     def run(*arguments: Any) -> Any:
         if not compiled:
             signature = tuple(map(numba.typeof, arguments))
-            jit = numba.njit(signature, cache=True, nogil=True, _nrt=False, **_OPTIONS)
+            jit = numba.njit(signature, cache=True, nogil=True, **_OPTIONS)
             compiled.append(through_cache(function.__name__, lambda: jit(function)))
         return compiled[0](*arguments)
 

@@ -73,7 +73,11 @@ def _define(name: Any, arguments: tuple[Any, ...], result: Any, emit: Callable[.
         ours = key is function or any(kind in (Lanes, Cells) for kind in kinds)
         return result if ours and all(map(isinstance, kinds, arguments)) else None
 
-    by_arity = [lambda a: typed(a), lambda a, b: typed(a, b), lambda a, b, c: typed(a, b, c)]
+    by_arity: list[Any] = [
+        lambda a: typed(a),
+        lambda a, b: typed(a, b),
+        lambda a, b, c: typed(a, b, c),
+    ]
     type_callable(key)(lambda _: by_arity[len(arguments) - 1])
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:

@@ -59,7 +59,9 @@ def thresholds(rough: Marginal, values: Values) -> Floats:
 def _sizes(rough: Marginal, values: Values) -> Floats:
     """Each state's largest value, for a batch of one; 1 where that is 0."""
     assert rough.slack is not None
-    curves = rough.exact.read(rough.exact.batch(values, 1), rough.slack.mesh.nodes, Resolution(1e-3))
+    curves = rough.exact.read(
+        rough.exact.batch(values, 1), rough.slack.mesh.nodes, Resolution(1e-3)
+    )
     sizes = np.abs(np.nan_to_num(curves[0, :, :, 0], posinf=0, neginf=0)).max(axis=0)
     return np.where(sizes > 1e-100, sizes, 1.0)
 

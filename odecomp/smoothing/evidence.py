@@ -37,7 +37,9 @@ class Evidence:
 
     def take(self, index: Ints) -> "Evidence":
         rows = Rows(*(getattr(self.rows, field.name)[index] for field in fields(Rows)))
-        return Evidence(rows, Measurements(*(a[index] for a in self.measurements)), self.occasions)
+        return Evidence(
+            rows, Measurements._make(a[index] for a in self.measurements), self.occasions
+        )
 
     def thinned(self) -> "Evidence":
         """About MANY_ROWS rows an occasion, irregularly spaced so that no period hides."""

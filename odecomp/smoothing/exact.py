@@ -1,7 +1,7 @@
 """Curves that obey the ODE exactly, for batches of parameter sets."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any
 
@@ -46,6 +46,8 @@ class Batch:
     #: (subject or 1, group, slot, lane).
     slots: Floats
     history: trace.History
+    #: All the sets have the same curves, as when only their adhesions differ.
+    alike: bool
 
     @property
     def groups(self) -> int:
@@ -135,14 +137,22 @@ class ExactCurves:
             table[:, len(columns) :] = np.concatenate(pieces)
         repeats = WIDTH if self.timeline.moves else 1
         slots = np.ascontiguousarray(_to_lanes(table, size, repeats).swapaxes(1, 2))
-        return Batch(size, repeats, slots, self._history(values, size, repeats))
+        alike = not any(np.shape(column)[-1:] > (1,) for column in (*columns, *pieces))
+        return Batch(size, repeats, slots, self._history(values, size, repeats), alike)
 
     def _history(self, values: Values, size: int, repeats: int) -> trace.History:
         events = self.timeline.events(values)
         if self._still and self._still[0] is events:
             return self._still[1]
         value = _to_lanes(events.value, size if events.value.shape[1] > 1 else 1, repeats)
-        arrays = (events.first, events.kind, events.time, events.order, events.target, value)
+        arrays: tuple[Any, ...] = (
+            events.first,
+            events.kind,
+            events.time,
+            events.order,
+            events.target,
+            value,
+        )
         history = trace.History(
             self.subject, *(np.array(a, order="C") for a in arrays), *self._pieces
         )
@@ -158,6 +168,9 @@ class ExactCurves:
         frozen: bool = False,
     ) -> Floats:
         """The states as (group, moment, state, lane). A curve that blows up is NaN from there."""
+        if batch.groups > 1 and batch.alike:
+            first = replace(batch, slots=batch.slots[:, :1].copy())
+            return self.read(first, moments, resolution, occasions, frozen).repeat(batch.groups, 0)
         return self._trace(batch, moments, resolution, occasions, frozen, _NO_KNOTS)[0]
 
     def chosen_knots(self, batch: Batch, resolution: Resolution) -> tuple[Ints, Floats]:
@@ -204,7 +217,7 @@ class ExactCurves:
         events = np.diff(self._still[1].first).max() if self._still else 0
         return scheme, Accuracy(
             tolerance=np.inf if fixed else tolerance,
-            newton_tolerance=1e-10 if fixed else max(0.02 * tolerance, 1e-14),
+            newton_tolerance=1e-10 if fixed else max(0.05 * tolerance, 1e-14),
             floors=floors * min(1.0, tolerance / 1e-4),
             feeds=feeds,
             longest=min(1.0, 0.1 * tolerance**0.1) if timed else 2.0,

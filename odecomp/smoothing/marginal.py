@@ -98,7 +98,8 @@ class Marginal:
 
     def totals(self, values: Values, size: int) -> Floats:
         """With slack: `integrate.TOTALS` summed over subjects, as (total, batch)."""
-        return np.concatenate([np.sum(part.totals, axis=1) for part in self._parts(values, size)], 1)  # type: ignore[call-overload]
+        parts = (part.totals for part in self._parts(values, size))
+        return np.hstack([totals.sum(axis=1) for totals in parts if totals is not None])
 
     def _parts(self, values: Values, size: int) -> Iterator[Evaluation]:
         chunk = WIDTH * max(_CHUNK_CELLS // self.cells, 1)
@@ -166,7 +167,7 @@ class Marginal:
         result: Evaluation,
     ) -> None:
         exact, mesh, d = self.exact, slack.mesh, self.exact.program.states
-        gamma = np.empty((d, batch.size))
+        gamma: Floats = np.empty((d, batch.size))
         for k, state in enumerate(exact.model.states):
             gamma[k] = values.get(adhesion_name(state), np.inf)
         gamma = slack.within_reach(gamma)
@@ -175,7 +176,11 @@ class Marginal:
             c[:] = batch.to_lanes(start).swapaxes(0, 1)
         nodes = exact.read(batch, mesh.nodes, self.resolution, occasions, not slack.about_exact)
         residuals = np.empty((batch.groups, len(mesh.nodes.time) * d, WIDTH))
-        noise = rng.standard_normal(c.shape) if rng else np.empty((0, 0, WIDTH))
+        noise = (
+            rng.standard_normal(size=c.shape, out=np.empty_like(c))
+            if rng
+            else np.empty((0, 0, WIDTH))
+        )
         totals = np.zeros((len(integrate.TOTALS), exact.dataset.subjects, batch.groups, WIDTH))
         largest = np.diff(mesh.first).max()
         cells = integrate.work_cells(

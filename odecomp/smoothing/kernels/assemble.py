@@ -135,7 +135,7 @@ def assemble_alone(
     gradient: Any,
     scratch: Any,
 ) -> float:
-    """`assemble` for one occasion with no baseline. `scratch` is zeros, as (2, node, state, lane)."""
+    """`assemble` for one occasion with no baseline. `scratch` is (2, node, state, lane) zeros."""
     r, zeros = lanes.cells(memory), lanes.cells(scratch)
     load_slots(program, slots, 0, 0, r)
     misfit = r + (program.slots_at + slots.shape[2])

@@ -22,7 +22,9 @@ from odecomp.smoothing.kernels.density import terms
 from odecomp.smoothing.kernels.program import Moments, load_slots, set_moment
 
 #: What `totals` holds: PROFILE is log likelihood - penalty / 2, and FREEDOM the log dets' gap.
-TOTALS = MARGINAL, PROFILE, FREEDOM = range(3)
+#: When curves are drawn, JOINT is the log density of data and best curve, and DRAWN that of the
+#: draw under the approximation, both less the same constant.
+TOTALS = MARGINAL, PROFILE, FREEDOM, JOINT, DRAWN = range(5)
 
 
 class Mesh(NamedTuple):
@@ -138,11 +140,15 @@ def integrate(
         # Far from the optimum, the gain that a linearisation promises cannot be trusted.
         trusted = gain if iterations <= 2 else lanes.minimum(gain, 1.0)
         total[MARGINAL * apart] += likelihood + 0.5 * (trusted - freedom)
-        total[PROFILE * apart] += profile + (0.5 * gain if iterations == 1 else lanes.full(0.0))
+        total[PROFILE * apart] += profile
         total[FREEDOM * apart] += freedom
 
         if curves.noise.size > 0:
             noise = lanes.cells(curves.noise) + (group * curves.c.shape[1] + begin)
+            total[JOINT * apart] += profile
+            for i in range(d, size):
+                total[JOINT * apart] += 0.5 * lanes.log(pivots1[i])
+                total[DRAWN * apart] += 0.5 * (lanes.log(pivots2[i]) - noise[i] * noise[i])
             solve_upper(M2, width, outline, d, size, noise)
             for i in range(d, size):
                 c[i] += noise[i]

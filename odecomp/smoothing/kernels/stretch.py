@@ -45,7 +45,7 @@ def advance(
     out = work.r + program.outputs_at
     width, opening, tried, recorded = pace
     moment, elapsed, length = reading.next, 0.0, stretch.length
-    fresh = width == 0.0
+    fresh, last_ideal = width == 0.0, 0.0
     while elapsed < length:
         enter(program, work, stretch, elapsed)
         for k in range(d):
@@ -74,7 +74,7 @@ def advance(
         error = solve_interval(program, scheme, accuracy, work, stretch, elapsed, h)
         worst = lanes.largest(error)
         tried += 1
-        factor = min(0.88 * (worst + 1e-30) ** (-1.0 / (degree + 1)), 6.0)
+        factor = min(0.85 * (worst + 1e-30) ** (-1.0 / (degree + 1)), 6.0)
         cornered = h <= 2.0 * _SHORTEST * length
         if tried > accuracy.budget or (cornered and worst == HOPELESS):
             for k in range(d):
@@ -108,6 +108,9 @@ def advance(
                 reading.curves[i * d + k] = work.x[k] + value
             work.x[k] += rise[degree - 1]
         moment = stop
+        # If the ideal width is shrinking, as on the way into a spike, expect it to go on.
+        trend = min(h * factor / last_ideal, 1.0) if last_ideal > 0.0 else 1.0
+        last_ideal, factor = h * factor, factor * max(trend, 0.4)
         width = max(h * factor, width * min(factor, 1.0))
         if recorded < len(reading.knots) and stretch.running > 0.0:
             reading.knots[recorded, 0] = reading.occasion
