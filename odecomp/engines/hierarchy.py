@@ -14,14 +14,14 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from odecomp.arrays import Bools, Floats
+from odecomp.arrays import Bools, Floats, Ints
 from odecomp.engines import stacked
-from odecomp.engines.mixture import Mixture
+from odecomp.engines.hierarchy_flow import student_step
 
 #: Degrees of freedom of the effects' proposals, whose tails must outlast those of their target.
 _DF = 12.0
-#: The correlations between a point and its proposal, from a fresh draw to a small step.
-RHOS = np.array([0.0, 0.6, 0.85, 0.95, 0.99])
+#: Where the data give less than this share of an effect's precision, the guide is hardly changed.
+_FAINT = 0.03
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,15 @@ class Hierarchy:
     shared: Callable[[Floats], tuple[dict[str, Any], Floats, Floats, Floats]]
     #: (context, effects) -> each group's log likelihood, as (group, walker).
     likelihood: Callable[[dict[str, Any], Floats], Floats]
+    #: Which shared unknowns are scales, and so set how well the others are known.
+    scales: Bools
+    #: Sets of shared unknowns to move on their own, when moving all at once seldom succeeds.
+    blocks: tuple[Ints, ...]
+    #: (rng, points, effects) -> points after an update that keeps the posterior given the effects,
+    #: and changes no likelihood.
+    centred: Callable[[Generator, Floats, Floats], Floats] | None = None
+    #: The cost of one group's likelihood, where 1 is a small linear model with ten rows.
+    work: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -54,14 +63,44 @@ class _Frame:
     """All that follows from the shared unknowns alone. Every array ends with the walker."""
 
     context: dict[str, Any]
+    #: With the normalising constant of the effects' distribution.
     log_prior: Floats
+    #: The log determinant of the map from w to the effects.
+    log_stretch: Floats
     mean: Floats
     whiten: Floats
     root: Floats
     lifted: Floats
 
+    @classmethod
+    def at(cls, model: Hierarchy, guide: Guide, points: Floats) -> "_Frame":
+        context, log_prior, mean, covariance = model.shared(points)
+        q, groups = guide.pull.shape
+        prior_root = stacked.cholesky(covariance)
+        identity = np.repeat(np.eye(q)[:, :, None], len(points), axis=2)
+        whiten = stacked.solve_lower(prior_root[:, :, None], identity)
+        precision = np.einsum("kiw,kjw->ijw", whiten, whiten)
+        moved = (points - guide.point).T
+        sharp = np.exp(guide.sharpening @ moved)
+        root = stacked.cholesky(guide.information[..., None] * sharp + precision[:, :, None])
+        pull = guide.pull[..., None]
+        if guide.cross.any():
+            pull = pull - np.einsum("isd,dw->isw", guide.cross, moved)
+        lifted = stacked.solve_lower(root, pull * sharp + (precision * mean).sum(axis=1)[:, None])
+        log_prior = log_prior - groups * stacked.log_diagonal(prior_root)
+        log_stretch = -stacked.log_diagonal(root).sum(axis=0)
+        return cls(context, log_prior, log_stretch, mean, whiten, root, lifted)
+
     def effects(self, w: Floats) -> Floats:
         return stacked.solve_upper(self.root, self.lifted + w)
+
+    def standardised(self, effects: Floats) -> Floats:
+        return stacked.times_upper(self.root, effects) - self.lifted
+
+    def exponent(self, effects: Floats) -> Floats:
+        """That of the effects' normal distribution, as (group, walker)."""
+        white = np.einsum("ijw,jsw->isw", self.whiten, effects - self.mean[:, None])
+        return -0.5 * np.einsum("isw,isw->sw", white, white)
 
     def chosen(self, other: "_Frame", take: Bools) -> "_Frame":
         context = {
@@ -77,89 +116,79 @@ class Team:
 
     def __init__(self, model: Hierarchy, guide: Guide, points: Floats, rng: Generator) -> None:
         self.model, self.guide, self.rng, self.points = model, guide, rng, points
-        self._frame = self._frame_at(points)
+        self._frame = _Frame.at(model, guide, points)
         self.w = np.zeros(self._frame.lifted.shape)
         self.effects, self._density = self._evaluate(self._frame, self.w)
         #: For each group, how local its proposals are.
         self.group_rho = np.zeros((self.w.shape[1], 1))
-        self.group_accepted = np.zeros(self.w.shape[1])
 
     @property
     def log_density(self) -> Floats:
-        return self._frame.log_prior + self._density.sum(axis=0)
-
-    def _frame_at(self, points: Floats) -> _Frame:
-        context, log_prior, mean, covariance = self.model.shared(points)
-        guide, q = self.guide, len(mean)
-        prior_root = stacked.cholesky(covariance)
-        identity = np.repeat(np.eye(q)[:, :, None], len(points), axis=2)
-        whiten = stacked.solve_lower(prior_root[:, :, None], identity)
-        precision = np.einsum("kiw,kjw->ijw", whiten, whiten)
-        moved = (points - guide.point).T
-        sharp = np.exp(guide.sharpening @ moved)
-        root = stacked.cholesky(guide.information[..., None] * sharp + precision[:, :, None])
-        pull = guide.pull[..., None] - np.einsum("isd,dw->isw", guide.cross, moved)
-        lifted = stacked.solve_lower(root, pull * sharp + (precision * mean).sum(axis=1)[:, None])
-        groups = root.shape[2]
-        volume = stacked.log_diagonal(root).sum(axis=0) + groups * stacked.log_diagonal(prior_root)
-        return _Frame(context, log_prior - volume, mean, whiten, root, lifted)
+        return self._frame.log_prior + self._frame.log_stretch + self._density.sum(axis=0)
 
     def _evaluate(self, frame: _Frame, w: Floats) -> tuple[Floats, Floats]:
         effects = frame.effects(w)
-        white = np.einsum("ijw,jsw->isw", frame.whiten, effects - frame.mean[:, None])
-        squares = np.einsum("isw,isw->sw", white, white)
-        density = self.model.likelihood(frame.context, effects) - 0.5 * squares
-        density[np.isnan(density)] = -np.inf
-        return effects, density
+        density = self.model.likelihood(frame.context, effects) + frame.exponent(effects)
+        return effects, np.fmax(density, -np.inf)
 
-    def move_groups(self) -> None:
-        """An autoregressive step for every group at once, reversible for Student's t."""
-        rng, (q, *shape) = self.rng, self.w.shape
+    def move_groups(self) -> Bools:
+        """An autoregressive step for every group at once. Returns which were taken."""
+        rng, shape = self.rng, self._density.shape
         rho = self.group_rho * (rng.random(shape[1]) < 0.7) if self.group_rho.any() else 0.0
-        squares = np.einsum("isw,isw->sw", self.w, self.w)
-        variance = (1 - rho**2) * (_DF + squares) / rng.chisquare(_DF + q, shape)
-        w = rho * self.w + np.sqrt(variance) * rng.standard_normal(self.w.shape)
+        w, odds = student_step(rng, self.w, rho, _DF)
         effects, density = self._evaluate(self._frame, w)
-        odds = (_DF + q) / 2 * np.log((_DF + np.einsum("isw,isw->sw", w, w)) / (_DF + squares))
         take = density - self._density + odds > -rng.standard_exponential(shape)
         self.w, self.effects = np.where(take, w, self.w), np.where(take, effects, self.effects)
         self._density = np.where(take, density, self._density)
-        self.group_accepted += take.mean(axis=1)
+        return take
 
-    def move_shared(self, mixture: Mixture, rho: Floats) -> Bools:
-        points = mixture.propose(self.rng, self.points, rho)
-        frame = self._frame_at(points)
-        effects, density = self._evaluate(frame, self.w)
-        old, new = mixture.log_density(np.concatenate([self.points, points])).reshape(2, -1)
-        gain = frame.log_prior + density.sum(axis=0) - self.log_density + old - new
+    def move_shared(self, points: Floats, odds: Floats, held: Bools) -> Floats:
+        """Try `points`, whose Hastings ratios have the logs `odds`, and return the logs of the
+        whole ratios. Walkers that are `held` keep their effects, and the others their w."""
+        frame, w = _Frame.at(self.model, self.guide, points), self.w
+        if holding := held.any():
+            w = np.where(held, frame.standardised(self.effects), w)
+        effects, density = self._evaluate(frame, w)
+        log_stretch = np.where(held, self._frame.log_stretch, frame.log_stretch)
+        gain = frame.log_prior + log_stretch + density.sum(axis=0) - self.log_density + odds
         take = gain > -self.rng.standard_exponential(len(points))
         self.points = np.where(take[:, None], points, self.points)
         self._frame = self._frame.chosen(frame, take)
         self.effects = np.where(take, effects, self.effects)
         self._density = np.where(take, density, self._density)
-        return take
+        self.w = np.where(take, w, self.w) if holding else w
+        return gain
+
+    def move_centred(self) -> None:
+        if self.model.centred:
+            self.points = self.model.centred(self.rng, self.points, self.effects)
+            self.follow(self.guide)
 
     def follow(self, guide: Guide) -> None:
-        """Change the guide, keeping the effects where they are."""
-        self.guide = guide
-        self._frame = frame = self._frame_at(self.points)
-        lower = np.tril(np.ones(frame.root.shape[:2]))[:, :, None, None]
-        self.w = (
-            np.einsum("jisw,jsw->isw", np.where(lower, frame.root, 0), self.effects) - frame.lifted
-        )
+        """Change the guide, keeping the effects and their likelihoods as they are."""
+        frame = _Frame.at(self.model, guide, self.points)
+        self._density += frame.exponent(self.effects) - self._frame.exponent(self.effects)
+        self.guide, self._frame, self.w = guide, frame, frame.standardised(self.effects)
 
-    def reguided(self, mean: Floats, covariance: Floats) -> Guide:
+    def reguided(self, centre: Floats, mean: Floats, covariance: Floats) -> Guide:
         """The guide under which w, whose moments are (group, ...) as given, is standard normal."""
-        centre = self.points.mean(axis=0)
-        frame, guide = self._frame_at(centre[None]), self.guide
+        frame = _Frame.at(self.model, self.guide, centre[None])
         root = np.tril(np.moveaxis(frame.root[..., 0], 2, 0))
         precision = frame.whiten[..., 0].T @ frame.whiten[..., 0]
-        sizes, axes = np.linalg.eigh(root @ np.linalg.solve(covariance, root.mT) - precision)
-        information = axes * np.maximum(sizes, 0)[:, None] @ axes.mT
-        mode = frame.effects(mean.T[:, :, None])[..., 0].T
-        pull = ((information + precision) @ mode[..., None])[..., 0] - precision @ frame.mean[:, 0]
+        if not np.isfinite(root.sum() + precision.sum()):
+            return self.guide
+        # With next to no spread, w says nothing of the likelihood, and its noise would swamp it.
+        identity, by_prior = np.eye(len(precision)), np.linalg.solve(root, frame.whiten[..., 0].T)
+        shares, axes = np.linalg.eigh(identity - by_prior @ by_prior.mT)
+        shares = shares.clip(0)
+        seen = axes * (shares / (shares + _FAINT))[:, None] @ axes.mT
+        covariance = identity + seen @ (covariance - identity) @ seen
+        sizes, axes = np.linalg.eigh(np.linalg.inv(covariance) - by_prior @ by_prior.mT)
+        information = root @ (axes * sizes.clip(0)[:, None] @ axes.mT) @ root.mT
+        mode = frame.effects((seen @ mean[..., None]).swapaxes(0, 1))[..., 0].T
+        pull = (information @ mode[..., None])[..., 0] + (mode - frame.mean[:, 0]) @ precision
         return replace(
-            guide,
+            self.guide,
             point=centre,
             information=np.moveaxis(information, 0, 2).copy(),
             pull=pull.T.copy(),

@@ -40,3 +40,8 @@ def solve_upper(root: Floats, vector: Floats) -> Floats:
 def log_diagonal(root: Floats) -> Floats:
     """Half the log determinant of the matrix that `root` factorises."""
     return np.log(np.einsum("ii...->i...", root).prod(axis=0))
+
+
+def times_upper(root: Floats, vector: Floats) -> Floats:
+    """The inverse of `solve_upper`."""
+    return np.array([(root[j:, j] * vector[j:]).sum(axis=0) for j in range(len(root))])

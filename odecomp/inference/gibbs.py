@@ -1,18 +1,22 @@
 """A population's posterior, as the hierarchical engine sees it."""
 
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from odecomp.arrays import Floats
+from odecomp.arrays import Floats, Ints
 from odecomp.engines.hierarchy import Guide, Hierarchy
 from odecomp.engines.mixture import Mixture
 from odecomp.inference.population import PopulationObjective
 from odecomp.inference.search import Optima
+from odecomp.inference.space import partial_name
 from odecomp.smoothing.kernels.observe import ON_LOCATION
 from odecomp.smoothing.marginal import columns
 
 _STEP = 1e-3
+#: A likelihood's cost is judged from its cells, and is so many times more if the ODE is nonlinear.
+_CHEAP_CELLS, _NONLINEAR = 22, 4
 
 
 def hierarchy_of(objective: PopulationObjective) -> Hierarchy:
@@ -25,7 +29,22 @@ def hierarchy_of(objective: PopulationObjective) -> Hierarchy:
     def likelihood(values: dict[str, Any], vectors: Floats) -> Floats:
         return marginal.log_likelihood(values | effects.own(values, vectors), vectors.shape[2])
 
-    return Hierarchy(shared, likelihood)
+    rows = marginal.cells / effects.subjects
+    work = max(rows / _CHEAP_CELLS * (1 if marginal.exact.kernel.linear else _NONLINEAR), 1)
+    scales = space.having("spread", "noise")
+    return Hierarchy(shared, likelihood, scales, _blocks(objective), None, work)
+
+
+def _blocks(objective: PopulationObjective) -> tuple[Ints, ...]:
+    """Each effect's typical value with its spread, each `vary`'s correlations, the noise, and the
+    rest."""
+    space = objective.space
+    sets = [(name, f"sd({name})") for name in objective.effects.varying]
+    sets += [[partial_name(*pair) for pair in combinations(b.names, 2)] for b in space.blocks]
+    blocks = [np.flatnonzero(np.isin(space.names, names)) for names in sets]
+    blocks.append(np.flatnonzero(space.having("noise")))
+    blocks.append(np.setdiff1d(np.arange(space.size), np.concatenate(blocks)))
+    return tuple(block for block in blocks if len(block))
 
 
 def guide_of(objective: PopulationObjective, point: Floats) -> Guide:
