@@ -16,6 +16,7 @@ from odecomp.data.formulas import names_in
 from odecomp.data.layout import Columns, censoring_name, input_columns, measurable
 from odecomp.errors import ModelError
 from odecomp.language.model import Family, Model, Prior
+from odecomp.results.tables import covariates
 from odecomp.simulation.driver import simulate_design
 from odecomp.simulation.noise import draw
 from odecomp.simulation.values import Values, check_values
@@ -36,7 +37,7 @@ class World:
             self.design.occasions.start.min(), self.design.occasions.end.max(), GRID_POINTS
         )
         #: What can be scored, by summary name: numbers, and unknown functions on the grid.
-        self.numbers = _true_numbers(self.model, values.numbers)
+        self.numbers = _true_numbers(self.model, self.design, values.numbers)
         self.curves = {name: np.array(f(self.grid)) for name, f in values.functions.items()}
         for name, curve in self.curves.items():
             if not np.isfinite(curve).all():
@@ -93,16 +94,19 @@ def _observing(model: Model, truth: Any) -> Model:
     return language.observing(model, noisy) if noisy else model
 
 
-def _true_numbers(model: Model, given: Mapping[str, float]) -> dict[str, float]:
+def _true_numbers(model: Model, design: Dataset, given: Mapping[str, float]) -> dict[str, float]:
     """The given numbers, and what follows from them: definitions, starts, absent correlations."""
     numbers = dict(given)
     for block in model.blocks:
         for a, b in combinations(block.names, 2):
             numbers.setdefault(f"corr({a},{b})", 0.0)
     starts = {model.initial_name(state): start for state, start in model.initial.items()}
+    inputs = covariates(model, design)
+    known = {name: x[0] for name, x in inputs.items() if (x == x[0]).all()} | dict(given)
     for name, formula in (dict(model.definitions) | starts).items():
-        if not isinstance(formula, Prior) and set() < names_in([formula]) <= given.keys():
-            numbers[name] = float(evaluate([formula], given)[0])
+        used = set() if isinstance(formula, Prior) else names_in([formula])
+        if used & given.keys() and used <= known.keys():
+            numbers[name] = float(evaluate([formula], known)[0])
     return {name: value for name, value in numbers.items() if np.isfinite(value)}
 
 

@@ -38,27 +38,32 @@ def slope(model, data, seed, lag=1):
 def test_a_killed_study_resumes_to_the_same_table(tmp_path):
     path = tmp_path / "study.jsonl"
     script = f"""
-import itertools, os, signal
+import os, pathlib, signal, time
 import odecomp as oc
 
-calls = itertools.count()
+path, parent = pathlib.Path({str(path)!r}), os.getpid()
 
 def method(model, data, seed):
-    if next(calls) == 4:
-        os.kill(os.getpid(), signal.SIGKILL)
+    time.sleep(0.1)
+    if path.read_text().count("\\n") > 2:
+        os.kill(parent, signal.SIGKILL)
     return oc.fit(model, data)
 
-oc.study(**{STUDY!r} | dict(method=method, checkpoint={str(path)!r}))
+oc.study(**{STUDY!r} | dict(method=method, checkpoint=path, workers=2, replicates=12))
 """
-    assert subprocess.run([sys.executable, "-c", script]).returncode == -signal.SIGKILL
+    # The output ends only when the orphaned workers have ended too.
+    killed = subprocess.run([sys.executable, "-c", script], capture_output=True, timeout=300)
+    assert killed.returncode == -signal.SIGKILL, killed.stderr
+    done = path.read_text().count("\n") - 1
     calls = []
 
     def method(model, data, seed):
         calls.append(seed)
         return oc.fit(model, data)
 
-    assert_same(study(method=method, checkpoint=path), study())
-    assert len(calls) == 2 + 1  # what was left, and one to recognise the method
+    assert_same(study(method=method, checkpoint=path, replicates=12), study(replicates=12))
+    assert 2 <= done < 12
+    assert len(calls) == 12 - done + 1  # what was left, and one to recognise the method
 
 
 def test_a_file_cut_at_any_byte_resumes(tmp_path):

@@ -185,10 +185,13 @@ def test_dask_with_a_worker_killed_midway(scheduler, alone, tmp_path):
     assert (tmp_path / "killed").exists()
 
 
-def test_a_scheduler_that_does_not_answer():
+@pytest.mark.parametrize("listening", [False, True])
+def test_a_scheduler_that_does_not_answer(listening):
     pytest.importorskip("distributed")
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
+        if listening:
+            silent.listen()
         address = f"tcp://127.0.0.1:{silent.getsockname()[1]}"
         with pytest.raises(oc.ModelError, match="no Dask scheduler answers"), cluster(address, 0.3):
             pass

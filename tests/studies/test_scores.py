@@ -85,6 +85,13 @@ def test_a_fitted_function_is_scored_as_predict_gives_it():
     assert row.coverage80 == pytest.approx(100 * true.between(band.lower, band.upper).mean(), abs=1)
 
 
+def test_a_definition_may_use_an_input_that_never_changes():
+    model = "input wt; k = CL/wt; dx = -k*x; x(0) = 4"
+    table = study("fit", 3, model, {"CL": 1, "sigma_x": 0.1}, {"time": TIMES, "wt": 2})
+    assert table.truth["k"] == 0.5
+    assert table.bias["k"] == pytest.approx(table.bias["CL"])
+
+
 def test_failures_are_counted_with_their_reasons(capsys):
     calls = iter(range(10))
 
