@@ -204,6 +204,8 @@ def verdict(trial):
         return "agrees" + "".join(f", {finding.code}" for finding in result.findings)
     if result.findings:
         return result.findings[0].code + (", worse" if not nats < 0.05 else "")
+    if abs(nats) < 1e-3 and not errors.all():
+        return "agrees, at a bound"
     if nats < -1e-4:
         return "better"
     return "WORSE OPTIMUM" if not nats < 0.02 else "OTHER ERRORS" if same else "OTHER ESTIMATES"

@@ -34,6 +34,7 @@ def minimize(
     tolerance: float = 1e-8,
     tolerable: float = 0.02,
     noise: float = 0.0,
+    leap: bool = False,
     iterations: int = 200,
     longest_step: float = np.inf,
     damping: float = 1e-3,
@@ -42,7 +43,7 @@ def minimize(
     """Levenberg-Marquardt from each row of `starts`, until a full step would gain < `tolerance`.
 
     A start that can get no further has converged if a full step promises less than `tolerable`.
-    `noise` is the size of the values' own errors.
+    `noise` is the size of the values' own errors. With `leap`, a tiny last step is taken on trust.
     No coordinate moves further than `longest_step` at a time. `hopeless(points, values, iteration)`
     may mark starts that are not worth pursuing.
     """
@@ -56,9 +57,11 @@ def minimize(
     while iteration < iterations and len(which := np.flatnonzero(active)):
         iteration += 1
         slope, bend = gradient[which], curvature[which]
-        step, full_gain = _steps(slope, bend, dampings[which], longest_step)
+        step, full_gain = _steps(slope, bend, dampings[which], longest_step, tolerance)
         done = full_gain < tolerance
         converged[which[done]], active[which[done]] = True, False
+        if leap:
+            point[which] += step * (done & (np.abs(step).max(axis=1) < 0.01))[:, None]
         if done.all():
             break
         which, step, slope, bend = which[~done], step[~done], slope[~done], bend[~done]
@@ -90,11 +93,12 @@ def _finite(value: Floats, gradient: Floats, curvature: Floats) -> tuple[Floats,
 
 
 def _steps(
-    gradient: Floats, curvature: Floats, damping: Floats, longest: float
+    gradient: Floats, curvature: Floats, damping: Floats, longest: float, tolerance: float
 ) -> tuple[Floats, Floats]:
     """The damped steps, and what undamped ones would gain."""
-    # On flat ground, as near a bound, a coordinate is damped so that it goes about `longest`.
-    reach = np.abs(gradient) / longest
+    # On flat ground, as near a bound, a coordinate is damped so that it goes about `longest`,
+    # and stays where even that would gain less than the tolerance.
+    reach = (np.abs(gradient) + 0.1 * tolerance) / longest
     scale = 1 / np.sqrt(np.diagonal(curvature, axis1=1, axis2=2) + reach + 1e-200)
     scaled = curvature * scale[:, :, None] * scale[:, None, :]
     ridges = np.empty((2, *gradient.shape))

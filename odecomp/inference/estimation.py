@@ -73,6 +73,8 @@ def estimate(
         freedom=float(freedom),
     )
     if isinstance(objective, PopulationObjective):
+        if objective.linearised:
+            outcome = replace(outcome, statistics={**outcome.statistics, "linearised": 1.0})
         return _with_subjects(outcome, objective, point, values, moves)
     return outcome
 

@@ -19,6 +19,8 @@ from odecomp.smoothing.numerics import Numerics
 
 _FINEST = 1e-12
 _TIE = 1e-3
+#: The nats left to gain at which polishing ends, by (for sampling, with a noisy objective).
+_GAINS = {(True, True): 1e-2, (True, False): 1e-3, (False, True): 1e-4, (False, False): 1e-6}
 #: The splines' error may shift an estimate by this many standard errors, for sample and for fit.
 _ALLOWED = {True: 0.04, False: 0.002}
 
@@ -64,15 +66,12 @@ class Located:
         return replace(self, optima=optima.take(order))
 
     def polished(self, starts: Floats | None = None, **options: Any) -> "Located":
-        tolerance = 1e-3 if self.space.density else 1e-6
-        if self.marginal.slack or isinstance(self.objective, PopulationObjective):
-            tolerance = 1e-2 if self.space.density else 1e-4
-        options = {
-            "damping": 1e-6,
-            "noise": 0.01,
-            "iterations": 15 if self.marginal.slack else 200,
-            **options,
-        }
+        noisy = bool(self.marginal.slack) or isinstance(self.objective, PopulationObjective)
+        tolerance = _GAINS[self.space.density, noisy]
+        usual = {"damping": 1e-6, "noise": 0.01, "leap": not (noisy or self.space.constraints)}
+        options = usual | {"iterations": 15 if self.marginal.slack else 200} | options
+        if isinstance(self.objective, PopulationObjective) and self.objective.linearised:
+            options["noise"] = np.inf
         points = self.optima.point if starts is None else starts
         found = self.objective.minimize(points, tolerance, **options)
         if self.marginal.slack and not found.converged[found.value.argmin()]:

@@ -37,8 +37,9 @@ class Subjects:
 @dataclass(frozen=True)
 class PopulationObjective(Objective):
     effects: Effects
-    #: Newton steps with which each subject's mode follows a difference in the coordinates.
-    steps: int = 1
+    #: The gradient ignores how the subjects' information follows their modes, as in nlme. Its root
+    #: is then not quite the optimum, but is cheaper, and exists where the objective is jagged.
+    linearised: bool = False
     #: The points last tried, from the nearest of which the modes start; failing those, `hints`.
     visited: list[Subjects] = field(default_factory=list)
     hints: list[Floats] = field(default_factory=list)
@@ -107,8 +108,9 @@ class PopulationObjective(Objective):
 
         # At the modes, only the log determinants feel how the modes move.
         values, _ = self.space.evaluate(point + _COARSE_STEP * np.eye(size + 1, size, -1))
-        near = modes[:, None] + _COARSE_STEP * np.pad(follow, [(0, 0), (0, 0), (1, 0)]).mT
-        value, volume = laplace.integrated(self.marginal, self.effects, values, near, self.steps)
+        reach, steps = (0, 0) if self.linearised else (_COARSE_STEP, int(not self.space.density))
+        near = modes[:, None] + reach * np.pad(follow, [(0, 0), (0, 0), (1, 0)]).mT
+        value, volume = laplace.integrated(self.marginal, self.effects, values, near, steps)
         gradient = (volume[1:] - volume[0]) / _COARSE_STEP + slope[:, q:].sum(axis=0)
         gradient -= pull.sum(axis=0) @ d_mean + 0.5 * (d_prior * (pull.T @ pull)).sum(axis=(1, 2))
         gradient += np.einsum("si,sik->k", slope[:, :q] + pull, follow)

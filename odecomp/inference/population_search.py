@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from odecomp.arrays import Bools, Floats
 from odecomp.inference import diagnosis
 from odecomp.inference.effects import effects_of, wide_start
 from odecomp.inference.failure import undefined
@@ -19,7 +20,9 @@ from odecomp.smoothing.exact import Resolution
 _BRANCHES = 3
 #: A rough pooled search leaves mirror images this many nats apart.
 _POOLED_TIE = 0.5
-_ROUGH_STEPS = 25
+_STEPS = 60
+#: So many steps in a row that gain nothing mean a jagged objective.
+_PATIENCE = 4
 
 
 def population_optima(
@@ -63,27 +66,44 @@ def _as_population(pooled: Located, own: Mapping[str, Prior | None]) -> Located:
     effects = effects_of(model, dataset, units, starts)
     tolerance = min(pooled.numerics.tolerance, 1e-3 if space.density else 1e-5)
     marginal = replace(pooled.marginal, resolution=Resolution(tolerance))
-    objective = PopulationObjective(marginal, space, effects, 0 if space.density else 1)
+    objective = PopulationObjective(marginal, space, effects)
     return Located(objective, replace(pooled.numerics, tolerance=tolerance), pooled.optima)
 
 
-def _best_branch(located: Located, points: np.ndarray) -> Located:
+class _Stuck:
+    def __init__(self) -> None:
+        self._values: list[float] = []
+
+    def __call__(self, _: Floats, values: Floats, iteration: int) -> Bools:
+        self._values.append(values[0])
+        return np.array([iteration > _PATIENCE and self._values[-1 - _PATIENCE] <= values[0]])
+
+
+def _optimum(located: Located, point: Floats) -> Located:
+    """Laplace's optimum; or, where subjects with two modes make that jagged, the linearised one."""
+    fresh = replace(located, objective=located.objective.changed())
+    found = fresh.polished(point[None], iterations=_STEPS, hopeless=_Stuck())
+    if found.optima.converged[0] or not np.isfinite(found.optima.value[0]):
+        return found
+    smooth = replace(found, objective=found.objective.changed(linearised=True))
+    smooth = smooth.polished(iterations=_STEPS // (3 if located.space.density else 1), damping=0.1)
+    if located.space.density or not smooth.optima.converged[0]:
+        return smooth
+    again = replace(smooth, objective=smooth.objective.changed(linearised=False))
+    again = again.polished(iterations=_STEPS, hopeless=_Stuck())
+    return again if again.optima.converged[0] else smooth
+
+
+def _best_branch(located: Located, points: Floats) -> Located:
     """The first start's optimum, unless another is clearly better.
 
     Mirror images of one curve, such as flip-flop kinetics, differ in a population only by how well
     they suit its `vary` statements. A nat or two is no reason to leave the expected one.
     """
-    branches = [
-        replace(located, objective=located.objective.changed()).polished(
-            point[None], iterations=_ROUGH_STEPS
-        )
-        for point in points
-    ]
+    branches = [_optimum(located, point) for point in points]
     values = np.array([branch.optima.value[0] for branch in branches])
     chosen = branches[0 if values[0] < values.min() + diagnosis.RIVAL else values.argmin()]
-    if not chosen.optima.converged[0]:
-        chosen = chosen.polished()
-    others = [branch.optima for branch in branches if branch.objective is not chosen.objective]
+    others = [branch.optima for branch in branches if branch is not chosen]
     if not (others and np.isfinite(chosen.optima.value[0])):
         return chosen
     rivals = distinct(Optima.joined(others))

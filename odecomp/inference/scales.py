@@ -28,6 +28,8 @@ class Scales:
     size: dict[str, float]
     #: For those that stand in an exponent, such as `lk` in exp(lk): the value that fits.
     exponent: dict[str, float]
+    #: The power of 1 / time in each one's units.
+    tempo: dict[str, float]
     #: Some measurement is negative, so that a state's sign is open.
     signed: bool
 
@@ -48,18 +50,23 @@ def scales_of(model: Model, dataset: Dataset) -> Scales:
 
     unknown = sorted({name for _, form in equations for name in form}.difference(known))
     place = {name: i for i, name in enumerate(unknown)}
-    matrix, target = np.zeros((len(equations), len(unknown))), np.zeros(len(equations))
+    matrix, target = np.zeros((len(equations), len(unknown))), np.zeros((len(equations), 2))
     for row, (weight, form) in enumerate(equations):
         for name, power in form.items():
             if name in known:
-                target[row] -= weight * power * known[name]
+                target[row, 0] -= weight * power * known[name]
+                target[row, 1] += weight * power * (name == TIME.name)
             else:
                 matrix[row, place[name]] = weight * power
-    solved = dict(zip(unknown, np.linalg.lstsq(matrix, target)[0].clip(-300, 300), strict=True))
+    solved, tempo = (
+        dict(zip(unknown, column, strict=True))
+        for column in np.linalg.lstsq(matrix, target)[0].clip(-300, 300).T.tolist()
+    )
     names = (*model.parameters, *model.states, *model.functions)
     return Scales(
         {name: float(np.exp(solved.get(name, 0.0))) for name in names},
         {name: float(solved.get(f"exp {name}", 0.0) / p) for name, p in balance.exponents.items()},
+        {name: tempo.get(name, 0.0) for name in model.parameters},
         bool((dataset.observed.value < -0.2 * np.abs(dataset.observed.value).max()).any()),
     )
 

@@ -18,11 +18,12 @@ from odecomp.language.derivatives import jacobian_entries
 from odecomp.language.functions import Comparison
 from odecomp.language.model import Model, Prior
 from odecomp.smoothing.exact import Resolution
-from odecomp.smoothing.kernels.observe import BY_LOCATION, ON_LOCATION
+from odecomp.smoothing.kernels.observe import BY_LOCATION, LOCATION, ON_LOCATION
 
 _ROUGH = Resolution(tolerance=1e-3, budget=600)
-#: For each round: how many times the usual number of starts, and their spread in e-folds.
-_ROUNDS = ((1, 1.3), (1, 2.0), (2, 3.0), (2, 1.5))
+#: For each round: how many times the usual number of starts, the points tried for each start, their
+#: spread in e-folds, and whether they are sped up. A fast oscillation has a narrow basin.
+_ROUNDS = ((1, 16, 1.3, False), (1, 256, 1.0, True), (2, 16, 3.0, False), (2, 128, 1.5, True))
 #: Optima this many nats behind the best are of no interest.
 _BEHIND = 12.0
 
@@ -79,6 +80,8 @@ def search(objective: Objective, scales: Scales, start: Mapping[str, Any]) -> Op
     rough = replace(objective, marginal=replace(objective.marginal, resolution=_ROUGH))
     space, kernel, rng = rough.space, rough.marginal.exact.kernel, np.random.default_rng(0)
     usual = int(np.clip(4000 // (len(kernel.entries) * (space.size + 7) + 1), 4, 16))
+    # In e-folds of the rough rates: up to an oscillation of two rows a period.
+    fastest = np.log(min(np.diff(rough.marginal.evidence.moments.first).max() + 1, 300))
     optima = None
     if kernel.gaussian and _is_regression(rough.marginal.exact.model):
         optima = _descend(rough, _scatter(space, scales, 1.0, 1, rng), None, damping=1e-6)
@@ -92,8 +95,8 @@ def search(objective: Objective, scales: Scales, start: Mapping[str, Any]) -> Op
         # Mirror images, such as swapped rates, are a trait of linear models, and cheap to find.
         if not kernel.linear and _looks_like_noise(rough, optima):
             return optima
-    for number, (times, spread) in enumerate(_ROUNDS):
-        points = _scatter(space, scales, spread, 16 * usual * times, rng)
+    for number, (times, tried, spread, hurried) in enumerate(_ROUNDS):
+        points = _scatter(space, scales, spread, tried * usual * times, rng, fastest * hurried)
         starts = _best(rough, points, usual * times)
         if number == 1 or (number == 0 and not kernel.linear):
             loose = np.concatenate(
@@ -130,17 +133,26 @@ def _whole(space: Space, start: Mapping[str, Any]) -> bool:
 
 
 def _scatter(
-    space: Space, scales: Scales, spread: float, count: int, rng: np.random.Generator
+    space: Space,
+    scales: Scales,
+    spread: float,
+    count: int,
+    rng: np.random.Generator,
+    fastest: float = 0.0,
 ) -> Floats:
     """Random points about the rough sizes, or from the priors. The first is the plain guess."""
     points, wanted = np.zeros((count, space.size)), {}
     normal, chance = rng.standard_normal(points.T.shape), rng.random((2, *points.T.shape))
     normal[:, 0], chance[:, :, 0] = 0, 0.5
+    hurry = (
+        fastest * rng.random(count) * (rng.random(points.T.shape) < 0.7) if fastest else 0 * normal
+    )
+    hurry[:, 0] = 0
     negative = 0.45 if scales.signed else 0.1
     for i, coordinate in enumerate(space.coordinates):
         if coordinate.role == "noise":
             normal[i] = 0
-        points[:, i] = spread * normal[i]
+        points[:, i] = spread * normal[i] + hurry[i] * scales.tempo.get(coordinate.name, 0.0)
         guess = np.full(count, np.nan)
         if not coordinate.linear and coordinate.scale != coordinate.size:
             is_start = coordinate.name not in scales.size
@@ -204,6 +216,10 @@ def _looks_like_noise(objective: Objective, optima: Optima) -> bool:
     which, occasion = marginal.evidence.measurements.observation, marginal.evidence.rows.occasion
     if marginal.exact.dataset.subjects > 1:
         return True  # subjects differ from their pool in ways that are all serial
+    measured = marginal.evidence.measurements
+    left = np.nanmean(np.square(measured.value - details[LOCATION, :, 0]))
+    if left > 0.3 * measured.value.var():
+        return False  # sparse rows of an oscillation that has been missed look like noise too
     for observation in np.unique(which):
         own, same = residuals[which == observation], np.diff(occasion[which == observation]) == 0
         if (own[1:] * own[:-1] * same).sum() > min(2.5 / np.sqrt(len(own)), 0.5) * (own @ own):
