@@ -49,6 +49,8 @@ class Objective:
     def expansions(self, points: Floats) -> tuple[Quadratic, Quadratic]:
         """`misfit` and `prior`, from one pass through the space."""
         size, count = self.space.size, len(points)
+        if not count:
+            return (np.empty(0), points, np.empty((0, size, size))), (np.empty(0), points, points)
         offsets = step_for(self.marginal) * stencil(size)
         chunk = max(_MOST_CELLS * 8 // (self.marginal.cells * len(offsets)), 1)
         if count > chunk:

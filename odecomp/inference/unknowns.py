@@ -8,7 +8,6 @@ from itertools import combinations
 import numpy as np
 import sympy
 
-from odecomp.compiler.printer import evaluate
 from odecomp.data.events import initial_values
 from odecomp.data.records import Dataset
 from odecomp.distributions import DISTRIBUTIONS
@@ -141,17 +140,25 @@ def _structure(model: Model) -> _Structure:
         role = "noise" if name in noise else "parameter"
         found[name] = _supported(Coordinate(name, role, 1, 1, 0.0, low, high, prior=prior))  # type: ignore[arg-type]
     needs: dict[str, list[str]] = {name: [] for name in model.parameters}
-    left = [margin for margin in model.constraints if not _enforce(margin, found, needs)]
+    margins = sorted(model.constraints, key=lambda margin: len(margin.free_symbols))
+    left = [margin for margin in margins if not _enforce(margin, found, needs)]
     order = TopologicalSorter(needs).static_order()
     return _Structure(tuple(found[name] for name in order), tuple(left))
 
 
 def _enforce(margin: sympy.Expr, found: dict[str, Coordinate], needs: dict[str, list[str]]) -> bool:
-    """Make `margin > 0` a bound on one of its parameters, if it is linear in one."""
+    """Make `margin > 0` a bound on one of its parameters, if it is linear in one, with a known sign."""
+    positive = {
+        sympy.Symbol(n): sympy.Dummy(positive=True) for n, c in found.items() if c.lower >= 0
+    }
     symbols = sorted(margin.free_symbols, key=lambda symbol: symbol.name, reverse=True)
     slopes = {symbol: margin.diff(symbol) for symbol in symbols}
-    linear = [symbol for symbol, slope in slopes.items() if slope.is_number and slope != 0]
-    for symbol in sorted(linear, key=lambda symbol: bool(slopes[symbol] < 0)):
+    rising = {
+        symbol: slope.xreplace(positive).is_positive
+        for symbol, slope in slopes.items()
+        if not slope.has(symbol) and slope.xreplace(positive).is_nonzero
+    }
+    for symbol in sorted((s for s in rising if rising[s] is not None), key=lambda s: not rising[s]):
         bound, old = -margin.subs(symbol, 0) / slopes[symbol], found[symbol.name]
         wider = {**needs, old.name: [*needs[old.name], *sorted(s.name for s in bound.free_symbols)]}
         try:
@@ -159,15 +166,11 @@ def _enforce(margin: sympy.Expr, found: dict[str, Coordinate], needs: dict[str, 
         except CycleError:
             continue
         needs.update(wider)
-        if bound.is_number:
-            value = float(evaluate([bound], {})[0])
-            side = (
-                {"lower": max(old.lower, value)}
-                if slopes[symbol] > 0
-                else {"upper": min(old.upper, value)}
-            )
-            found[old.name] = replace(old, **side)  # type: ignore[arg-type]
-        elif slopes[symbol] > 0:
+        if bound.is_number and rising[symbol]:
+            found[old.name] = replace(old, lower=max(old.lower, float(bound)))
+        elif bound.is_number:
+            found[old.name] = replace(old, upper=min(old.upper, float(bound)))
+        elif rising[symbol]:
             found[old.name] = replace(old, above=(*old.above, bound))
         else:
             found[old.name] = replace(old, below=(*old.below, bound))
