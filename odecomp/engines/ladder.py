@@ -9,9 +9,9 @@ from numpy.random import Generator
 
 from odecomp.arrays import Bools, Floats, Ints
 from odecomp.engines.density import Density
-from odecomp.engines.importance import WIDE_SHARE
 from odecomp.engines.mixture import Mixture
 from odecomp.engines.moves import LearningWalkers
+from odecomp.engines.pool import WIDE_SHARE
 
 _RHOS = np.sqrt(1 - np.array([1, 0.8, 0.5, 0.25, 0.1, 0.02]) ** 2)
 _FIRST_ODDS = np.array([0.3, 0.15, 0.15, 0.15, 0.15, 0.1])

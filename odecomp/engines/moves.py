@@ -7,10 +7,12 @@ from numpy.random import Generator
 
 from odecomp.arrays import Floats
 from odecomp.engines.density import Density
-from odecomp.engines.importance import GOOD_EFFICIENCY, WIDE_SHARE, Proposal, efficiency
+from odecomp.engines.importance import GOOD_EFFICIENCY
+from odecomp.engines.pool import WIDE_SHARE, Pool, Proposal, efficiency
 
 _TAIL = 60
-_HEAVIEST_TAIL = 0.3
+_LIGHT_TAIL = 0.3
+_NEGLIGIBLE = 0.01  # a share of the target
 
 
 class Walkers(ABC):
@@ -62,10 +64,9 @@ class LearningWalkers(Walkers):
 class IndependentWalkers(Walkers):
     """Proposals do not depend on the walkers, so many steps share one call of the density."""
 
-    def __init__(
-        self, density: Density, rng: Generator, points: Floats, values: Floats, proposal: Proposal
-    ) -> None:
-        super().__init__(density, rng, points, values)
+    def __init__(self, pool: Pool, points: Floats, values: Floats, proposal: Proposal) -> None:
+        super().__init__(pool.density, pool.rng, points, values)
+        self._pool = pool
         # A proposal that is a little too wide costs less than one that is a little too narrow.
         self._proposal = proposal.scaled(1 + 0.15 / np.sqrt(proposal.dim + 4)).defended(WIDE_SHARE)
         self._log_weights = values - self._proposal.log_density(points)
@@ -80,7 +81,10 @@ class IndependentWalkers(Walkers):
         log_weights = np.concatenate(self._seen)
         top = np.partition(log_weights, -_TAIL - 1)[-_TAIL - 1 :]
         pareto_shape = (top[1:] - top[0]).mean()  # Hill's estimator
-        return bool(pareto_shape < _HEAVIEST_TAIL and efficiency(log_weights) > GOOD_EFFICIENCY)
+        weights = np.exp(log_weights - top.max())
+        neglected = weights[weights > 10 * weights.mean()].sum() / weights.sum()
+        light = pareto_shape < _LIGHT_TAIL or (pareto_shape < 0.5 and neglected < _NEGLIGIBLE)
+        return bool(light and efficiency(log_weights) > GOOD_EFFICIENCY)
 
     def advance(self) -> Floats:
         if not self._ready:
@@ -90,11 +94,9 @@ class IndependentWalkers(Walkers):
     def walk(self, records: int, thinning: int) -> Floats:
         """The states after every `thinning` steps, as (record, walker, dim + 1)."""
         count, steps = len(self.points), records * thinning
-        points = self._proposal.draw(self.rng, steps * count)
-        values = self.density(points)
-        offers = values - self._proposal.log_density(points)
-        self._seen.append(offers)
-        offers = offers.reshape(steps, count)
+        sample = self._pool.draw(self._proposal, steps * count, balanced=False)
+        self._seen.append(sample.log_weights)
+        offers = sample.log_weights.reshape(steps, count)
         bars = offers + self.rng.standard_exponential((steps, count))
         moved = np.empty((steps, count), dtype=bool)
         for offer, bar, move in zip(offers, bars, moved, strict=True):
@@ -104,7 +106,7 @@ class IndependentWalkers(Walkers):
         self.accepted += int(np.count_nonzero(moved))
         latest = np.maximum.accumulate(moved * np.arange(1, steps + 1)[:, None], axis=0)
         rows = latest[thinning - 1 :: thinning] * count + np.arange(count)
-        points = np.concatenate([self.points, points]).take(rows, axis=0)
-        values = np.concatenate([self.values, values]).take(rows)
+        points = np.concatenate([self.points, sample.points]).take(rows, axis=0)
+        values = np.concatenate([self.values, sample.values]).take(rows)
         self.points, self.values = points[-1], values[-1]
         return np.dstack([points, values])

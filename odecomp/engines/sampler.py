@@ -16,6 +16,8 @@ from odecomp.engines.density import Density
 from odecomp.engines.importance import first_fit
 from odecomp.engines.ladder import LadderWalkers
 from odecomp.engines.moves import IndependentWalkers, LearningWalkers, Walkers
+from odecomp.engines.patches import mend
+from odecomp.engines.pool import Pool, Proposal, Sample
 from odecomp.engines.progress import Progress
 from odecomp.engines.running import FIRST_DRAWS, Run, run_walkers
 from odecomp.engines.survey import climb
@@ -25,6 +27,7 @@ _PROPOSALS = ("mixture", "triangular", "trapezoidal")
 _INDEPENDENT_WALKERS = 64
 _LEARNING_WALKERS = 128
 _ATTEMPTS = 3
+_LEAST_INDEPENDENT_WORTH = 0.35
 
 
 @dataclass(frozen=True)
@@ -140,26 +143,37 @@ class _Job:
 
     def sample(self, modes: Floats, covariances: Floats, proposal: str) -> Chains:
         density, rng = self.density, self.rng
-        fit = first_fit(density, modes, covariances, rng, self.left // 8)
-        points, values = fit.sample.resample(rng, self._whole(_LEARNING_WALKERS))
-        if proposal != "mixture":
-            trapezoidal = proposal == "trapezoidal"
-            return self._learn(
-                ComponentwiseWalkers(density, rng, points, values, fit.mixture, trapezoidal)
-            )
-        if fit.sufficient:
-            count = self._whole(_INDEPENDENT_WALKERS)
-            walkers = IndependentWalkers(
-                density, rng, points[:count], values[:count], fit.sufficient
-            )
-            settle(walkers, self.worth)
-            run = self._run(walkers, 3 * FIRST_DRAWS)
+        pool = Pool(density, rng)
+        fit = first_fit(pool, modes, covariances, self.left // 8)
+        if proposal == "mixture" and fit.sufficient:
+            if result := self._draw_afresh(pool, fit.sufficient, fit.sample):
+                return result
+            fit = replace(fit, sample=pool.merged()[0])
+        starts = fit.sample.resample(rng, self._whole(_LEARNING_WALKERS))
+        if proposal == "mixture":
+            return self._learn(LadderWalkers(density, rng, *starts, fit.mixture))
+        trapezoidal = proposal == "trapezoidal"
+        return self._learn(ComponentwiseWalkers(density, rng, *starts, fit.mixture, trapezoidal))
+
+    def _draw_afresh(self, pool: Pool, proposal: Proposal, sample: Sample) -> Chains | None:
+        """None if independent proposals turn out not to be enough."""
+        for attempt in range(1, _ATTEMPTS + 1):
+            starts = sample.resample(self.rng, self._whole(_INDEPENDENT_WALKERS))
+            walkers = IndependentWalkers(pool, *starts, proposal)
+            settle(walkers)
+            run = self._run(walkers, 4 * FIRST_DRAWS)
             sound = walkers.sound()
             result = self._keep(run, walkers, sound)
-            if self._final(run, sound):
+            if self._final(run, sound, _LEAST_INDEPENDENT_WORTH):
                 return result
-            points[:count], values[:count] = walkers.points, walkers.values
-        return self._learn(LadderWalkers(density, rng, points, values, fit.mixture))
+            # What the run met is the best guide to what the proposal lacks.
+            strays = np.column_stack([walkers.points, walkers.values])
+            end = self.density.evaluations + self.left // 8
+            mended = mend(pool, proposal, strays, end, 2) if attempt < _ATTEMPTS else None
+            if mended is None:
+                break
+            proposal, sample = mended, pool.merged()[0]
+        return None
 
     def _learn(self, walkers: LearningWalkers) -> Chains:
         for attempt in range(1, _ATTEMPTS + 1):
@@ -169,7 +183,7 @@ class _Job:
             last = attempt == _ATTEMPTS or not settled
             run = self._run(walkers, (40 if last else 4) * FIRST_DRAWS)
             result = self._keep(run, walkers, settled)
-            if last or self._final(run, settled):
+            if last or self._final(run, settled, self.worth / 3):
                 break
         return result
 
@@ -206,12 +220,12 @@ class _Job:
         )
         return self.latest
 
-    def _final(self, run: Run, sound: bool) -> bool:
+    def _final(self, run: Run, sound: bool, least_worth: float) -> bool:
         """Whether another attempt is needless, or would have too little left to do better."""
         if run.interrupted or self.left < self.limit / 3:
             return True
         size = run.values[..., 0].size
         # A short run that was asked for may fail the thresholds through no fault of the moves.
         short = self.draws is not None and size < 4 * FIRST_DRAWS
-        mixed = run.converged and (self.draws is None or run.ess.min() > size * self.worth / 3)
+        mixed = run.converged and (self.draws is None or run.ess.min() > size * least_worth)
         return sound and not run.drifting and (short or mixed)

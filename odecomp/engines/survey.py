@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
-from odecomp.arrays import Floats
+from odecomp.arrays import Bools, Floats
 from odecomp.engines.density import Density
 from odecomp.engines.mixture import Mixture
 
@@ -98,15 +98,16 @@ def _inside_axes(
 
 def scout(
     density: Density, mixture: Mixture, log_mass: float, rng: Generator
-) -> tuple[Floats, Floats]:
-    """Far points where the target is much higher than `mixture` expects, and its values there.
+) -> tuple[Floats, Floats, Bools]:
+    """Far points where the target is much higher than `mixture` expects, its values there, and
+    whether it has stopped falling.
 
     Rays leave each component along each coordinate, with the others fixed and with the others
     following, and in random directions. `log_mass` is the log of the target's integral.
     """
     origins, directions = _rays(mixture, rng)
     peaks = (log_mass + mixture.log_density(mixture.means)).repeat(len(origins) // mixture.size)
-    radii = 4 * 1.5 ** np.arange(3)
+    radii = 4 * 1.5 ** np.arange(4)
     previous = np.full((1, len(origins)), np.inf)
     found, heights, levels = [], [], []
     while len(origins) and radii[0] < 5000:
@@ -122,10 +123,14 @@ def scout(
         levels.append(level[odd])
         alive = values[-1] > peaks - _DEEPEST
         origins, directions, peaks = origins[alive], directions[alive], peaks[alive]
-        previous, radii = values[-1:, alive], radii * 1.5**3
+        previous, radii = values[-1:, alive], radii[-1] * 1.5 ** np.arange(1, 3)
     # The most promising come first: high points, and those where the ray has stopped falling.
     order = np.argsort(-np.concatenate(heights) - 10 * np.concatenate(levels))
-    return np.concatenate(found)[order], np.concatenate(heights)[order]
+    return (
+        np.concatenate(found)[order],
+        np.concatenate(heights)[order],
+        np.concatenate(levels)[order],
+    )
 
 
 def _rays(mixture: Mixture, rng: Generator) -> tuple[Floats, Floats]:

@@ -12,12 +12,12 @@ _RECORDS = 24  # in each round; longer rounds are thinned
 _MOST_THINNING = 100
 
 
-def settle(walkers: IndependentWalkers, worth: float) -> None:
-    """Warm up walkers that began by resampling, and thin so that a draw is worth `worth`."""
+def settle(walkers: IndependentWalkers) -> None:
+    """Warm up walkers that began by resampling, and choose their thinning."""
     walkers.walk(1, 8)
     # A walker forgets everything when it moves. Those in the tails wait longer than the rest.
     stay = 1 - 0.8 * walkers.accepted / walkers.proposed
-    walkers.thinning = _thinning((1 + stay) / max(1 - stay, 0.01), worth)
+    walkers.thinning = _thinning((1 + stay) / max(1 - stay, 0.01), 0.4)
 
 
 def train(walkers: LearningWalkers, worth: float, end: int, least_rounds: int) -> bool:

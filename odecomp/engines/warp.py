@@ -39,6 +39,12 @@ class Warped:
         base = Mixture(np.ones(1), np.zeros((1, dim)), np.eye(dim)[None], frame.df)
         return cls(frame, base, np.zeros((dim, 1)), np.zeros((dim, dim)))
 
+    @classmethod
+    def plain(cls, base: Mixture) -> "Warped":
+        """The same distribution as `base`, which may have several components."""
+        identity = Mixture(np.ones(1), np.zeros((1, base.dim)), np.eye(base.dim)[None], base.df[0])
+        return replace(cls.flat(identity), base=base)
+
     @property
     def dim(self) -> int:
         return self.frame.dim

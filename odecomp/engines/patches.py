@@ -1,0 +1,99 @@
+"""Mend a proposal that fits the bulk of the target, by adding components where it is too low.
+
+A point's *neglect* is the log of target over proposal, both normalised.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from odecomp.arrays import Floats
+from odecomp.engines.mixture import Mixture
+from odecomp.engines.pool import WIDE_SHARE, Pool, Proposal
+from odecomp.engines.products import transform
+from odecomp.engines.ridges import follow_ridges
+from odecomp.engines.warp import Warped
+
+_NEGLECTED = np.log(5)
+_TOLERATED = 0.003  # the share of the target that may be neglected
+_MOST_ROUNDS = 10
+_MOST_COMPONENTS = 24
+_LEAST_WEIGHT = 0.005
+
+
+def mend(
+    pool: Pool, proposal: Proposal, strays: Floats, end: int, least_rounds: int = 0
+) -> Warped | None:
+    """Patch, draw and refit until next to nothing is neglected, or else None.
+
+    `strays` are rows of a point and its log density, from outside the pool. Gives up after about
+    `end` evaluations.
+    """
+    if isinstance(proposal, Mixture):
+        proposal = Warped.plain(proposal)
+    sample = pool.merged()[0]
+    low, lowest = sample.quantiles(sample.values, [0.1, 0.002])
+    floor = lowest - 4
+    strays = np.vstack([strays[strays[:, -1] > floor], follow_ridges(pool, sample, floor)])
+    # The lower a stray's density, the less mass it stands for.
+    allowance = 1 + 0.7 * np.maximum(low - strays[:, -1], 0)
+    for turn in range(_MOST_ROUNDS):
+        guarded = proposal.defended(WIDE_SHARE)
+        neglect = sample.values - sample.log_mass - guarded.log_density(sample.points)
+        # In many dimensions all weights are uneven, and no patch can help that.
+        middle, upper = sample.quantiles(neglect, [0.5, 0.84])
+        ordinary = max(_NEGLECTED, middle + 2.9 * (upper - middle))
+        lacking = sample.shares * (neglect > ordinary)
+        excess = strays[:, -1] - sample.log_mass - guarded.log_density(strays[:, :-1])
+        excess -= ordinary + allowance + turn / 8
+        if lacking.sum() < _TOLERATED and not (excess > 0).any() and turn >= least_rounds:
+            return proposal
+        if pool.density.evaluations > end:
+            break
+        needs = np.append(excess, lacking / _TOLERATED)
+        order = np.argsort(-needs)[: np.count_nonzero(needs > 0)]
+        seeds = np.vstack([strays[:, :-1], sample.points])[order]
+        base = _patched(proposal.base, proposal.undo(seeds)[0].T)
+        # The small components are the ones with most to learn, so they get more than their share.
+        even = Mixture(base.weights + 1 / base.size, base.means, 1.2**2 * base.shapes, base.df)
+        pool.draw(replace(proposal, base=even.defended(WIDE_SHARE)), 64 * max(12, base.dim))
+        sample, cover = pool.merged()
+        y, log_stretch = proposal.undo(sample.points)
+        heights = sample.values - sample.log_mass + log_stretch
+        for _ in range(2):
+            base = _refit(base, y.T, heights, cover + log_stretch)
+        proposal = replace(proposal, base=base)
+    return None
+
+
+def _patched(base: Mixture, seeds: Floats) -> Mixture:
+    """Add a component for each of the first few seeds that lie apart, stretched towards it."""
+    for _ in range(min(3, _MOST_COMPONENTS - base.size)):
+        if not len(seeds):
+            break
+        white = transform(base.inverse_roots, seeds.T - base.means[:, :, None])
+        owner = (white[:, :, 0] ** 2).sum(axis=1).argmin()
+        white, offset = white[owner].T, seeds[0] - base.means[owner]
+        shape = base.shapes[owner] + np.outer(offset, offset) / 12
+        base = base.joined((seeds[0] - offset / 4)[None], shape[None], 0.02, 8 + base.dim)
+        seeds = seeds[np.linalg.norm(white - white[0], axis=1) > np.linalg.norm(white[0])]
+    return base
+
+
+def _refit(base: Mixture, points: Floats, heights: Floats, cover: Floats) -> Mixture:
+    """One step of EM, for normalised log densities at points drawn with log density `cover`.
+
+    A fit of the mixture to itself from the same points has nearly the same noise, so only the
+    difference between the two fits is applied.
+    """
+    offered = base.defended(WIDE_SHARE).log_density(points)
+    own = np.exp(offered - cover)
+    # Leaning towards the neglected places shortens the longest waits.
+    leaning = np.minimum(0.4 * (heights - offered), 2)
+    wanted = np.minimum(np.exp(heights - cover + leaning), len(points) / 100)
+    fit, noise = (base.refit(points, weights, 1, len(points) / 2) for weights in (wanted, own))
+    change = base.inverse_roots @ fit.roots @ noise.inverse_roots @ base.roots
+    turn, stretch, _ = np.linalg.svd(change)
+    roots = base.roots @ turn * stretch.clip(0.6, 1.6)[:, None]
+    weights = np.maximum(base.weights * fit.weights / noise.weights, _LEAST_WEIGHT)
+    return Mixture(weights, base.means + fit.means - noise.means, roots @ roots.mT, base.df)
