@@ -5,23 +5,17 @@ The kernel is `kernel(task, r)`, where `r` is a block of lanes laid out as
 and the slots are the parameters and then the initial values that the model leaves open.
 """
 
-import sys
 from dataclasses import dataclass
-from functools import cache, lru_cache
-from hashlib import sha256
-from importlib.util import module_from_spec, spec_from_file_location
+from functools import lru_cache
 from typing import Any
 
-import numba
 import sympy
 
 from odecomp.compiler.printer import Printer, clip_powers
 from odecomp.compiler.symbolic import symbolic_penalty
-from odecomp.files import replacing
 from odecomp.language.functions import Comparison
 from odecomp.language.model import TIME, Model, Prior
-from odecomp.numerics import lanes
-from odecomp.numerics.jit import cache_folder, through_cache
+from odecomp.numerics.generated import compiled
 from odecomp.version import __version__
 
 START = 0  #: Outputs the initial values.
@@ -85,7 +79,7 @@ def kernel_of(model: Model) -> Kernel:
         gaussian &= not pair[1].has(*states) and _is_linear(pair[:1], tasks[-1].values(), states)
 
     return Kernel(
-        compiled=_compiled(_source(tasks, cell)),
+        compiled=compiled(_source(tasks, cell)),
         slots=tuple(symbol.name for symbol in slots),
         outputs_at=outputs_at,
         slots_at=slots_at,
@@ -139,18 +133,3 @@ def _source(tasks: list[dict[int, Any]], cell: dict[sympy.Symbol, int]) -> str:
         body += printer.assignments([f"r[{i}]" for i in task], values, f"s{number}_")
         lines += [f"    if task == {number}:", *(f"        {line}" for line in [*body, "return"])]
     return "\n".join([*lines, ""])
-
-
-@cache
-def _compiled(source: str) -> Any:
-    name = f"model_{sha256(source.encode()).hexdigest()[:20]}"
-    path = cache_folder() / f"{name}.py"
-    if not path.is_file() or path.read_bytes() != source.encode():
-        with replacing(path) as scratch:
-            scratch.write_bytes(source.encode())
-    spec = spec_from_file_location(f"odecomp_{name}", path)
-    assert spec is not None
-    module = sys.modules[spec.name] = module_from_spec(spec)
-    exec(compile(source, path, "exec"), module.__dict__)
-    jit = numba.cfunc(numba.void(numba.intp, lanes.Cells), cache=True, error_model="numpy")
-    return through_cache(name, lambda: jit(module.kernel))

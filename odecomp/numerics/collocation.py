@@ -14,8 +14,26 @@ from numpy.polynomial import Legendre, Polynomial
 from odecomp.arrays import Bools, Floats, Ints
 from odecomp.errors import ModelError
 from odecomp.numerics.elimination import RECIPROCAL, Plan, coupled_groups, with_fill
+from odecomp.numerics.generated import compiled
 
 _MAX_PRODUCTS = 50_000_000
+_MOST_UNROLLED = 2000
+_UNROLLED = '''"""The linear algebra of one knot interval, for one pattern of couplings."""
+
+from odecomp.numerics.collocation import radau_scheme
+from odecomp.numerics.elimination import unrolled
+
+s = radau_scheme(*{})
+factorise = unrolled(s.steps, s.pairs, 1, s.solving, s.constants)
+solve = unrolled(s.steps, s.pairs, s.solving, len(s.steps), s.constants)
+
+
+def kernel(task, cells):
+    if task == 0:
+        factorise(cells)
+    else:
+        solve(cells)
+'''
 _ZERO, _ONE, _MINUS_ONE, _DERIVATIVE = 0, 1, 2, 3
 
 
@@ -37,6 +55,8 @@ class Scheme(NamedTuple):
     pairs: Ints
     #: Steps before this factorise, and the rest solve.
     solving: int
+    #: The address of the steps as machine code, or 0. Its task 0 factorises, and 1 solves.
+    address: int = 0
 
 
 @lru_cache
@@ -71,6 +91,15 @@ def radau_scheme(states: int, entries: tuple[tuple[int, int], ...], degree: int)
         vector,
         *planner.plan(),
     )
+
+
+@lru_cache(maxsize=64)
+def fast_scheme(states: int, entries: tuple[tuple[int, int], ...], degree: int) -> Scheme:
+    """`radau_scheme`, with its steps compiled if they are few enough to compile at once."""
+    scheme = radau_scheme(states, entries, degree)
+    if len(scheme.steps) + len(scheme.pairs) > _MOST_UNROLLED:
+        return scheme
+    return scheme._replace(address=compiled(_UNROLLED.format((states, entries, degree))).address)
 
 
 class _Planner:

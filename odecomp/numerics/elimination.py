@@ -8,8 +8,10 @@ or the reciprocal of the bracket if `factor` is RECIPROCAL.
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 
-from odecomp.arrays import Bools, Ints
+from odecomp.arrays import Bools, Floats, Ints
+from odecomp.numerics import lanes
 from odecomp.numerics.jit import inner
 
 RECIPROCAL = -1
@@ -81,3 +83,38 @@ def run_plan(steps: Any, pairs: Any, start: int, stop: int, memory: Any) -> None
             memory[steps[step, 0]] = 1.0 / value
         else:
             memory[steps[step, 0]] = value * memory[steps[step, 2]]
+
+
+def unrolled(steps: Ints, pairs: Ints, start: int, stop: int, constants: Floats) -> Any:
+    """`run_plan` as straight-line code, for cells that begin with `constants`.
+
+    A small plan spends most of its time reading its own indices. This has none to read.
+    """
+
+    def emit(builder: Any, memory: Any) -> None:
+        kind, fuse = memory.type.pointee, ("contract",)
+        known = {
+            i: ir.Constant(kind, [value] * kind.count) for i, value in enumerate(constants.tolist())
+        }
+
+        def place(cell: int) -> Any:
+            return builder.gep(memory, [ir.IntType(64)(cell)])
+
+        def read(cell: int) -> Any:
+            return known[cell] if cell in known else builder.load(place(cell), align=8)
+
+        begins = steps[start - 1 : stop - 1, 3].tolist()
+        for (target, source, factor, end), begin in zip(
+            steps[start:stop].tolist(), begins, strict=True
+        ):
+            value = read(source)
+            for a, b in pairs[begin:end].tolist():
+                value = builder.fsub(value, builder.fmul(read(a), read(b), flags=fuse), flags=fuse)
+            if factor == RECIPROCAL:
+                value = builder.fdiv(ir.Constant(kind, [1.0] * kind.count), value)
+            else:
+                value = builder.fmul(value, read(factor))
+            known[target] = value
+            builder.store(value, place(target), align=8)
+
+    return lanes.straight_line(emit)

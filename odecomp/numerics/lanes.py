@@ -146,6 +146,11 @@ def _call(builder: Any, address: Any, task: Any, memory: Any) -> None:
     builder.call(builder.inttoptr(address, kind.as_pointer()), [task, memory])
 
 
+def straight_line(emit: Callable[[Any, Any], None]) -> Any:
+    """A function of cells whose body is what `emit(builder, pointer)` writes in LLVM's language."""
+    return _define("straight_line", (CellsType,), types.none, emit)
+
+
 _ONE, _TWO = (_VALUE,), (_VALUE, _VALUE)
 for _plain, _in_place, _name in (
     (operator.add, operator.iadd, "fadd"),

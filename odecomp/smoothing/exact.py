@@ -13,7 +13,7 @@ from odecomp.data.events import Timeline
 from odecomp.data.instructions import Events
 from odecomp.data.records import Dataset, Rows
 from odecomp.language.model import TIME, Model
-from odecomp.numerics.collocation import radau_scheme
+from odecomp.numerics.collocation import fast_scheme, radau_scheme
 from odecomp.numerics.elimination import coupled_groups
 from odecomp.numerics.lanes import WIDTH
 from odecomp.numerics.splines import DEFAULT_ORDER
@@ -210,7 +210,9 @@ class ExactCurves:
         degree = 5 if tolerance > 3e-7 or len(self.model.states) > 30 else 7
         if self.order or self.knots is not None:
             degree = (self.order or DEFAULT_ORDER) - 1
-        scheme = radau_scheme(len(self.model.states), self.kernel.entries, 1 if frozen else degree)
+        # Only the usual degree is used for long enough to repay compiling it.
+        plan = fast_scheme if degree == 5 and not fixed else radau_scheme
+        scheme = plan(len(self.model.states), self.kernel.entries, 1 if frozen else degree)
         floors, feeds = _error_scales(self.model)
         # A pulse in an otherwise quiet system gives no warning, so it must be sampled.
         timed = self.kernel.timed and not fixed and any(e.has(TIME) for e in self.model.rhs)

@@ -115,8 +115,12 @@ def solve_interval(
                     # An infinite slope, as of a square root at 0, only costs Newton some steps.
                     a = lanes.where(lanes.abs(out[d + e]) < 1e100, out[d + e], 0.0)
                     work.memory[scheme.jacobian + node * count + e] = -strength * a
-        first = 1 if refactor else scheme.solving
-        run_plan(scheme.steps, scheme.pairs, first, len(scheme.steps), work.memory)
+        if scheme.address:
+            for task in range(0 if refactor else 1, 2):
+                lanes.call(scheme.address, task, work.memory)
+        else:
+            first = 1 if refactor else scheme.solving
+            run_plan(scheme.steps, scheme.pairs, first, len(scheme.steps), work.memory)
 
         change = lanes.full(0.0)
         for k in range(d):
