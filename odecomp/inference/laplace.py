@@ -35,7 +35,7 @@ def expand_effects(
 
 
 def find_modes(
-    marginal: Marginal, effects: Effects, values: Values, start: Floats, tolerance: float = 1e-6
+    marginal: Marginal, effects: Effects, values: Values, start: Floats, tolerance: float
 ) -> tuple[Floats, Floats]:
     """Each subject's likeliest effects at one parameter set, and how unlikely they are."""
     mean, covariance = moments(effects, values, 1)
@@ -58,11 +58,14 @@ def best_modes(
     values: Values,
     start: Floats | None = None,
     tries: int = 0,
+    tolerance: float = 1e-6,
 ) -> Floats:
     """The best of the modes reached from `start`, the mean, and some seeded random starts."""
     mean, covariance = moments(effects, values, 1)
     centre, rng = np.repeat(mean, effects.subjects, axis=0), np.random.default_rng(0)
-    best, value = find_modes(marginal, effects, values, centre if start is None else start)
+    best, value = find_modes(
+        marginal, effects, values, centre if start is None else start, tolerance
+    )
     root = np.linalg.cholesky(covariance[0])
     for attempt in range(start is None, 10):
         if attempt >= tries and np.isfinite(value).all():
@@ -70,7 +73,7 @@ def best_modes(
         again = centre + min(attempt, 1) * rng.standard_normal(centre.shape) @ root.T
         if attempt >= tries:
             again[np.isfinite(value)] = best[np.isfinite(value)]
-        point, other = find_modes(marginal, effects, values, again)
+        point, other = find_modes(marginal, effects, values, again, tolerance)
         better = other < value - 1e-3
         best[better], value[better] = point[better], other[better]
     return best

@@ -20,7 +20,7 @@ from odecomp.smoothing.numerics import Numerics
 _FINEST = 1e-12
 _TIE = 1e-3
 #: The nats left to gain at which polishing ends, by (for sampling, with a noisy objective).
-_GAINS = {(True, True): 1e-2, (True, False): 1e-3, (False, True): 1e-4, (False, False): 1e-6}
+_GAINS = {(True, True): 0.03, (True, False): 1e-3, (False, True): 1e-4, (False, False): 1e-6}
 #: The splines' error may shift an estimate by this many standard errors, for sample and for fit.
 _ALLOWED = {True: 0.04, False: 0.002}
 

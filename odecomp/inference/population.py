@@ -89,7 +89,9 @@ class PopulationObjective(Objective):
             vector, matrix, cross = (np.zeros((count, q, *last)) for last in ((), (q,), (size,)))
             misfit = np.inf, np.zeros(size), np.zeros((size, size))
             return Subjects(point, vector, matrix, vector, matrix, cross, cross, misfit)
-        modes = laplace.best_modes(self.marginal, self.effects, columns(values, slice(1)), start)
+        tolerance = 1e-3 if self.space.density else 1e-6
+        first = columns(values, slice(1))
+        modes = laplace.best_modes(self.marginal, self.effects, first, start, tolerance=tolerance)
         found = self._expand(point, modes, mean, prior)
         if np.isfinite(found.misfit[0]):
             self.visited[:] = [found, *self.visited[: _REMEMBERED - 1]]

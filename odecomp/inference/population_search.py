@@ -47,8 +47,8 @@ def population_optima(
     finer, signal = resolved(located)
     exact, objective = finer.marginal.exact, finer.objective
     assert isinstance(objective, PopulationObjective)
-    tries = 1 if exact.kernel.linear and not exact.timeline.moves else 4
-    if objective.reconsider(finer.best, tries) or finer is not located:
+    tries = int(not space.density) if exact.kernel.linear and not exact.timeline.moves else 4
+    if (tries and objective.reconsider(finer.best, tries)) or finer is not located:
         finer = finer.polished()
     return finer, signal
 

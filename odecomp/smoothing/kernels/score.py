@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from odecomp.numerics.jit import entry
 from odecomp.numerics.lanes import WIDTH
 
@@ -26,19 +28,22 @@ def accumulate(
     `values`, `score` and `weight` are (row, batch), where the batch runs over points and then
     their groups. The sums are (subject, point, ...), in units of the step between neighbours.
     """
-    points, size = gradient.shape[1], gradient.shape[2]
+    points, size = gradient.shape[1], np.uint64(gradient.shape[2])
     span = values.shape[1] // points
     for subject in subjects:
-        for row in range(first[subject], first[subject + 1]):
-            for point in range(points):
+        for point in range(points):
+            total, square = gradient[subject, point], curvature[subject, point]
+            for row in range(first[subject], first[subject + 1]):
                 g, w = score[row, point * span], weight[row, point * span]
-                if g == 0.0 and w == 0.0:
+                near, lane, moved = values[row, point * span :], 0, False
+                for j in range(size):
+                    lane += 2 if lane % WIDTH == NEIGHBOURS else 1
+                    slopes[j] = near[lane] - near[lane - lane % WIDTH]
+                    moved |= slopes[j] != 0.0
+                if not moved or (g == 0.0 and w == 0.0):
                     continue
                 for j in range(size):
-                    centre = point * span + j // NEIGHBOURS * WIDTH
-                    slopes[j] = values[row, centre + 1 + j % NEIGHBOURS] - values[row, centre]
-                for j in range(size):
                     if slopes[j] != 0.0:
-                        gradient[subject, point, j] += g * slopes[j]
+                        total[j] += g * slopes[j]
                         for k in range(size):
-                            curvature[subject, point, j, k] += w * slopes[j] * slopes[k]
+                            square[j, k] += w * slopes[j] * slopes[k]
