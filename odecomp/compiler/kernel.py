@@ -39,6 +39,8 @@ class Kernel:
     linear: bool
     #: The equations hold `t` or an unknown function.
     timed: bool
+    #: A right-hand side jumps at times that only the curves, or a nonlinear equation, decide.
+    jumpy: bool
     #: Every observation is Gaussian and linear in the states, with a scale free of them.
     gaussian: bool
 
@@ -90,8 +92,14 @@ def kernel_of(model: Model) -> Kernel:
         ),
         linear=_is_linear(penalty.rhs, (a for *_, a in penalty.entries), states),
         timed=any(e.free_symbols & moving.difference(states) for e in penalty.rhs),
+        jumpy=any(_is_sudden(jump, moving) for e in penalty.rhs for jump in e.atoms(Comparison)),
         gaussian=gaussian,
     )
+
+
+def _is_sudden(jump: Comparison, moving: set[sympy.Symbol]) -> bool:
+    gap = jump.args[0] - jump.args[1]
+    return bool(gap.free_symbols & moving - {TIME}) or gap.diff(TIME).has(TIME)
 
 
 def _is_linear(values: Any, slopes: Any, states: tuple[sympy.Symbol, ...]) -> bool:

@@ -1,7 +1,7 @@
 """Gradients and Fisher information, from parameter sets that share their knots."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -36,7 +36,9 @@ def stencil(size: int) -> Floats:
 
 
 def step_for(marginal: Marginal) -> float:
-    """The slack's factorisations leave more rounding error than the exact curves have."""
+    """The slack's factorisations, and still more a jump, leave more error than smooth curves."""
+    if marginal.exact.kernel.jumpy:
+        return 2e-4
     return 3e-5 if marginal.slack else 3e-7
 
 
@@ -82,6 +84,10 @@ def expand(
         nodes = marginal.slack.mesh.nodes.first[marginal.first_occasion]
         nodes = (nodes[[0, -1]] if subjects is None else nodes) * marginal.exact.program.states
         residuals = np.ascontiguousarray(found.residuals)
+        if start is None and not marginal.slack.about_exact:
+            # What the splines cannot fit even with no data is their own error, not information.
+            blind = replace(marginal, evidence=marginal.evidence.weightless())
+            residuals = residuals - blind.evaluate(values, points * span, True, subjects).residuals
         weights = np.ones_like(residuals)
         accumulate(nodes, listed, residuals, -residuals, weights, slopes, gradient, information)
         if start is None:

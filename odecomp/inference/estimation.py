@@ -17,6 +17,7 @@ from odecomp.inference.outcome import FLAT_MOVE, Outcome
 from odecomp.inference.population import PopulationObjective
 from odecomp.inference.space import Space
 from odecomp.language.model import Model
+from odecomp.smoothing.exact import Resolution
 from odecomp.smoothing.marginal import columns
 
 
@@ -26,21 +27,19 @@ def estimate(
     found, spent = find_optima(model, dataset, request)
     optimum = found.located.preferring(request.start)
     converged = bool(optimum.optima.converged[0])
-    whole = replace(optimum.marginal, evidence=optimum.marginal.evidence.spending(0))
-    objective = optimum.objective.changed(marginal=whole) if model.functions else optimum.objective
-    misfit, _, information = objective.misfit(optimum.best[None])
+    log_likelihood, information = _at_optimum(optimum)
 
-    rows, freedom = len(dataset.observed.value), np.inf
+    rows, freedom = round(optimum.marginal.evidence.measured), np.inf
     spent.setdefault("df", float(optimum.space.having("parameter").sum()))
     located = replace(optimum, optima=optimum.optima.first())
     noise = located.space.having("noise")
     if noise.any() and not isinstance(located.objective, PopulationObjective):
         freedom = max(rows - spent["df"], 1.0)
-        evidence = located.marginal.evidence.spending(rows - freedom)
+        evidence = located.marginal.evidence.spending(max(rows - freedom, 0))
         located = located.with_marginal(replace(located.marginal, evidence=evidence))
         located = located.polished(free=noise)
 
-    bounded, (linear, point) = located.space, _linearised(located, information[0])
+    bounded, (linear, point) = located.space, _linearised(located, information)
     space, objective = linear.space, linear.objective
     information, bend = (part[2][0] for part in objective.expansions(point[None]))
     open_ = diagnosis.unidentified(space, point, information, bend)
@@ -67,7 +66,7 @@ def estimate(
         functions,
         describe_priors(space) | own_priors(objective),
         tuple(findings),
-        {"log_likelihood": -float(misfit[0]), **spent},
+        {"log_likelihood": log_likelihood, **spent},
         steps=steps,
         bounds=_bounds(bounded, named),
         freedom=float(freedom),
@@ -77,6 +76,17 @@ def estimate(
             outcome = replace(outcome, statistics={**outcome.statistics, "linearised": 1.0})
         return _with_subjects(outcome, objective, point, values, moves)
     return outcome
+
+
+def _at_optimum(optimum: Located) -> tuple[float, Floats]:
+    """The log likelihood, to more digits than the estimates need, and the information."""
+    objective, marginal = optimum.objective, optimum.marginal
+    if not isinstance(objective, PopulationObjective):
+        finer = Resolution(max(marginal.resolution.tolerance / 100, 1e-13))
+        whole = replace(marginal, evidence=marginal.evidence.spending(0), resolution=finer)
+        objective = objective.changed(marginal=whole)
+    misfit, _, information = objective.misfit(optimum.best[None])
+    return -float(misfit[0]), information[0]
 
 
 def _linearised(located: Located, information: Floats) -> tuple[Located, Floats]:

@@ -26,7 +26,7 @@ from odecomp.smoothing.numerics import (
     suits_papers,
 )
 
-_TOLERANCE = 1e-9
+_TOLERANCE = 1e-11
 #: The basis on which a callable given for an unknown function is read.
 _FUNCTION_KNOTS, _FUNCTION_ORDER = 257, 6
 

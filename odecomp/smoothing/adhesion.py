@@ -5,10 +5,13 @@ from dataclasses import replace
 import numpy as np
 
 from odecomp.arrays import Floats
+from odecomp.data.records import LATE
 from odecomp.smoothing.exact import Resolution, Values
 from odecomp.smoothing.kernels.integrate import FREEDOM
 from odecomp.smoothing.kernels.observe import LOCATION, ON_LOCATION
+from odecomp.smoothing.kernels.program import Moments
 from odecomp.smoothing.marginal import Marginal, adhesion_name
+from odecomp.smoothing.mesh import occasion_ends
 from odecomp.smoothing.numerics import Numerics, chosen_knots, row_times, tied_slack, with_slack
 
 #: An adhesion this many times the threshold moves the log likelihood by about 1e-4.
@@ -58,10 +61,11 @@ def thresholds(rough: Marginal, values: Values) -> Floats:
 
 def _sizes(rough: Marginal, values: Values) -> Floats:
     """Each state's largest value, for a batch of one; 1 where that is 0."""
-    assert rough.slack is not None
-    curves = rough.exact.read(
-        rough.exact.batch(values, 1), rough.slack.mesh.nodes, Resolution(1e-3)
-    )
+    exact, starts = rough.exact, occasion_ends(rough.exact.dataset)[0]
+    knots = np.sort(np.concatenate([starts, chosen_knots(exact, values, Resolution(1e-3))]))
+    first = np.searchsorted(knots.real, np.arange(len(starts) + 1))
+    after_doses = Moments(first, knots.imag.copy(), np.full(len(knots), LATE), np.empty((0, 0)))
+    curves = exact.read(exact.batch(values, 1), after_doses, Resolution(1e-3))
     sizes = np.abs(np.nan_to_num(curves[0, :, :, 0], posinf=0, neginf=0)).max(axis=0)
     return np.where(sizes > 1e-100, sizes, 1.0)
 

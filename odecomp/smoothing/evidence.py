@@ -35,6 +35,11 @@ class Evidence:
     def crowded(self) -> bool:
         return bool(np.diff(self.moments.first).max() > MANY_ROWS)
 
+    @property
+    def measured(self) -> float:
+        """The number of measurements that are not censored, but at least 1."""
+        return max(float(self.measurements.weight[self.measurements.censored == 0].sum()), 1.0)
+
     def take(self, index: Ints) -> "Evidence":
         rows = Rows(*(getattr(self.rows, field.name)[index] for field in fields(Rows)))
         return Evidence(
@@ -48,10 +53,15 @@ class Evidence:
         share = MANY_ROWS / 2 / np.bincount(pair)[pair]
         return self.take(np.flatnonzero(np.random.default_rng(0).random(len(pair)) < share))
 
+    def weightless(self) -> "Evidence":
+        none = np.zeros(len(self.rows.time))
+        measured = self.measurements._replace(weight=none, freedom=none, spread=none)
+        return replace(self, measurements=measured)
+
     def spending(self, freedom: float) -> "Evidence":
         """With the noise's degrees of freedom lowered by so many, as in RSS / (n - p)."""
         weight = self.measurements.weight
-        left = weight * (1 - freedom / weight.sum())
+        left = weight * (1 - freedom / self.measured)
         return replace(self, measurements=self.measurements._replace(freedom=left))
 
 

@@ -207,7 +207,10 @@ class ExactCurves:
 
     def _accuracy(self, resolution: Resolution, frozen: bool) -> tuple[Any, Accuracy]:
         tolerance, fixed = resolution.tolerance, frozen or self.knots is not None
-        degree = 5 if tolerance > 3e-7 or len(self.model.states) > 30 else 7
+        budget = resolution.budget
+        if self.kernel.jumpy:  # a difference feels a jump move only if the knots close in on it
+            tolerance, budget = min(tolerance, 1e-8), 20 * budget
+        degree = 5 if self.kernel.jumpy or tolerance > 3e-7 or len(self.model.states) > 30 else 7
         if self.order or self.knots is not None:
             degree = (self.order or DEFAULT_ORDER) - 1
         # Only the usual degree is used for long enough to repay compiling it.
@@ -223,7 +226,7 @@ class ExactCurves:
             floors=floors * min(1.0, tolerance / 1e-4),
             feeds=feeds,
             longest=min(1.0, 0.1 * tolerance**0.1) if timed else 2.0,
-            budget=int(resolution.budget + min(resolution.budget, 100) * events),
+            budget=int(budget + min(budget, 100) * events),
             frozen=frozen,
         )
 

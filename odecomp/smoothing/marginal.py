@@ -1,7 +1,7 @@
 """Each subject's log likelihood, with the splines integrated out."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -130,7 +130,9 @@ class Marginal:
         curves = exact.read(batch, self.evidence.moments, self.resolution, occasions, frozen)
         result = Evaluation(curves, curves)
         if self.slack:
-            self._integrate(self.slack, batch, values, occasions, start, rng, result)
+            # The residuals are those of the last step's start, which must then be the optimum.
+            slack = replace(self.slack, steps=max(self.slack.steps, 3)) if details else self.slack
+            self._integrate(slack, batch, values, occasions, start, rng, result)
         if details or not self.slack:
             self._observe(batch, occasions, details, result)
         if result.totals is not None and result.residuals is not None:

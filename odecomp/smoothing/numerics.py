@@ -81,8 +81,16 @@ def with_slack(marginal: Marginal, numerics: Numerics, reference: Values) -> Mar
         mesh = build_mesh(exact.dataset, splines, rows, d, count)
         return replace(marginal, slack=Slack(splines, mesh, False, np.array(numerics.tightest), 2))
     wanted = chosen_knots(exact, reference, _ROUGH)
+    # Rows that were condensed for the exact curves say too little about a rougher slack.
+    merged = bool((marginal.evidence.measurements.weight != 1).any())
+    if merged:
+        marginal = replace(marginal, evidence=evidence_of(exact.model, exact.dataset))
     if exact.knots is None:
         wanted = np.concatenate([row_times(marginal.evidence, _MOST_KINKS), wanted])
+    if merged and len(marginal.evidence.rows.time) > 8 * numerics.splits * len(wanted):
+        cuts = tied_splines(exact.dataset, wanted, order, numerics.splits).points
+        fewer = condensed(exact.model, exact.dataset, marginal.evidence, cuts, max(order, 6))
+        marginal = replace(marginal, evidence=fewer)
     return tied_slack(marginal, wanted, order, np.array(numerics.tightest), numerics.splits)
 
 

@@ -40,7 +40,7 @@ class Penalty:
         self.size = len(knots) + order - 2
         self._kernel, self._program = kernel_of(model), program_of(model, {})
         constant = self._kernel.linear and not (self._kernel.timed or self._program.inputs)
-        self._count = order if constant else 2 * order + 2
+        self._count = order if constant else max(2 * order + 2, 14)
         self._plain = self._quadrature(np.empty(0))
         self._needed = {symbol.name for rhs in model.rhs for symbol in rhs.free_symbols}
 

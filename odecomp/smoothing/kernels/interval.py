@@ -130,7 +130,7 @@ def solve_interval(
                 step = lanes.maximum(lanes.abs(vector[i]), step)
                 reach = lanes.maximum(lanes.abs(work.x[k] + work.rise[i]), reach)
             work.allowance[k] = 1.0 / (reach + accuracy.floors[k] * work.size[k] + 1e-290)
-            change = lanes.maximum(change, step * work.allowance[k])
+            change = lanes.maximum(change, lanes.minimum(step * work.allowance[k], 1.0))
         if program.linear or accuracy.frozen:
             break
         ratio = lanes.minimum(change / (last_change + 1e-300), 1.0)
