@@ -9,7 +9,7 @@ import numpy as np
 
 from odecomp.arrays import Floats
 from odecomp.engines.mixture import Mixture
-from odecomp.engines.pool import WIDE_SHARE, Pool, Proposal
+from odecomp.engines.pool import WIDE_SHARE, Pool, Proposal, efficiency
 from odecomp.engines.products import transform
 from odecomp.engines.ridges import follow_ridges
 from odecomp.engines.warp import Warped
@@ -45,8 +45,10 @@ def mend(
         ordinary = max(_NEGLECTED, middle + 2.9 * (upper - middle))
         lacking = sample.shares * (neglect > ordinary)
         excess = strays[:, -1] - sample.log_mass - guarded.log_density(strays[:, :-1])
-        excess -= ordinary + allowance + turn / 8
-        if lacking.sum() < _TOLERATED and not (excess > 0).any() and turn >= least_rounds:
+        excess -= ordinary + allowance
+        # Each round asks for less, since a fair proposal still beats local moves.
+        tolerated = _TOLERATED * (1 + max(turn - 2, 0) / 2)
+        if lacking.sum() < tolerated and not (excess > turn / 8).any() and turn >= least_rounds:
             return proposal
         if pool.density.evaluations > end:
             break
@@ -55,7 +57,8 @@ def mend(
         seeds = np.vstack([strays[:, :-1], sample.points])[order]
         base = _patched(proposal.base, proposal.undo(seeds)[0].T)
         # The small components are the ones with most to learn, so they get more than their share.
-        even = Mixture(base.weights + 1 / base.size, base.means, 1.2**2 * base.shapes, base.df)
+        wider = 1 + min(0.45, 3.5 / base.dim)
+        even = Mixture(base.weights + 1 / base.size, base.means, wider * base.shapes, base.df)
         pool.draw(replace(proposal, base=even.defended(WIDE_SHARE)), 64 * max(12, base.dim))
         sample, cover = pool.merged()
         y, log_stretch = proposal.undo(sample.points)
@@ -94,6 +97,11 @@ def _refit(base: Mixture, points: Floats, heights: Floats, cover: Floats) -> Mix
     fit, noise = (base.refit(points, weights, 1, len(points) / 2) for weights in (wanted, own))
     change = base.inverse_roots @ fit.roots @ noise.inverse_roots @ base.roots
     turn, stretch, _ = np.linalg.svd(change)
+    # With many dimensions, most directions change by chance alone.
+    counts = fit.weights * efficiency(np.log(wanted)) * len(points)
+    chance = np.sqrt(max(base.dim - 8, 0) / counts)
+    logs = np.log(stretch)
+    stretch = np.exp(logs * (np.abs(logs) > chance[:, None]))
     roots = base.roots @ turn * stretch.clip(0.6, 1.6)[:, None]
     weights = np.maximum(base.weights * fit.weights / noise.weights, _LEAST_WEIGHT)
     return Mixture(weights, base.means + fit.means - noise.means, roots @ roots.mT, base.df)

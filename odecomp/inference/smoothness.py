@@ -9,6 +9,7 @@ from odecomp.inference.coordinates import Belief, Coordinate
 from odecomp.inference.located import Located, inverse
 from odecomp.inference.population import PopulationObjective
 from odecomp.inference.space import roughness_name
+from odecomp.inference.standardised import standardised
 from odecomp.smoothing.kernels.density import NORMAL
 from odecomp.smoothing.kernels.observe import BY_SCALE, SCALE
 
@@ -57,7 +58,7 @@ class _Ridge:
         top = np.log((np.diag(self.information) * self.wiggles).max(axis=1) + 1e-300) + 8
         best = top.copy() if near is None else np.minimum(near, top)
         grids = [np.linspace(18, -18, 19)] * (len(top) if near is None else 0)
-        grids += [np.linspace(width, -width, 7) for width in (3, 1, 0.3, 0.08)]
+        grids += [np.linspace(width, -width, 7) for width in (2, 0.5, 0.1)]
         for grid in grids:
             for f in range(len(top)):
                 trials = np.repeat(best[None], len(grid), axis=0)
@@ -71,9 +72,7 @@ def _ridge(located: Located) -> tuple[_Ridge, Bools]:
     objective, space, point = located.objective, located.space, located.best
     _, gradient, information = (part[0] for part in objective.misfit(point[None]))
     _, pull, bend = (part[0] for part in objective.prior(point[None]))
-    wiggles = np.zeros((len(space.functions), space.size), bool)
-    for row, where in zip(wiggles, space.weights.values(), strict=True):
-        row[where.start + 2 : where.stop] = True
+    wiggles = space.wiggles
     others, mean = ~wiggles.any(axis=0), space.having("parameter")
     gradient, information = gradient + pull * others, information + np.diag(bend * others)
 
@@ -107,7 +106,9 @@ def smoothed(located: Located, method: str) -> tuple[Located, dict[str, float]]:
         located = _with_roughness(located, names, np.exp(-penalties / 2)).polished(free=~noise)
         converged = located.optima.converged
         if not isinstance(located.objective, PopulationObjective):
-            spent = located.marginal.evidence.spending(ridge.rows - left)
+            spent = located.marginal.evidence.spending(
+                min(ridge.rows - left, located.marginal.evidence.measured - 0.9)
+            )
             located = located.with_marginal(replace(located.marginal, evidence=spent))
         old = located.best
         located = located.polished(free=noise)
@@ -133,30 +134,24 @@ def _with_roughness(located: Located, names: list[str], values: Floats) -> Locat
 
 
 def with_free_roughness(located: Located) -> Located:
-    """For sampling: each roughness becomes an unknown, with the wiggles standardised given it."""
+    """For sampling: each roughness becomes an unknown, with the rest standardised given them."""
     space, (ridge, _) = located.space, _ridge(located)
-    fixed, coordinates, shapes = dict(space.fixed), list(space.coordinates), []
+    fixed, added = dict(space.fixed), []
     penalties = np.array([fixed[roughness_name(shape.name)] ** -2 for shape in space.functions])
     covariance = inverse(ridge.information + np.diag(penalties @ ridge.wiggles))
     for shape, own, penalty in zip(space.functions, ridge.wiggles, penalties, strict=True):
-        variances, turn = np.linalg.eigh(covariance[np.ix_(own, own)])
-        precision = np.maximum(1 / np.maximum(variances, 1e-300), penalty)
-        guide = precision - penalty, precision * (ridge.point[own] @ turn)
-        turned = np.column_stack([shape.shapes[:, :2], shape.shapes[:, 2:] @ turn])
-        shapes.append(replace(shape, shapes=turned, guide=guide))
+        sharpest = 1 / max(np.linalg.eigvalsh(covariance[np.ix_(own, own)])[0], 1e-300) - penalty
         # Where REML finds no wiggle at all, the posterior lies at wiggles that the data barely see.
         name = roughness_name(shape.name)
-        size = max(fixed.pop(name), min(0.5 / np.sqrt(guide[0].max() + 1e-300), 1.0))
+        size = max(fixed.pop(name), 0.5 / np.sqrt(max(sharpest, 0.25)))
         prior = Belief("halfnormal", (max(3.0, 5 * size),))
-        coordinates.append(Coordinate(name, "roughness", size, size, lower=0.0, prior=prior))
+        added.append(Coordinate(name, "roughness", size, size, lower=0.0, prior=prior))
 
-    free = replace(space, coordinates=tuple(coordinates), functions=tuple(shapes), fixed=fixed)
-    values, _ = space.evaluate(located.optima.point)
-    wanted = {name: value for name, value in values.items() if name not in space.fixed}
-    points = free.locate(wanted, np.zeros((len(located.optima.point), free.size)))
+    free = replace(space, coordinates=(*space.coordinates, *added), fixed=fixed)
+    points = np.insert(located.optima.point, [len(space.names)] * len(added), 0.0, axis=1)
     marginal = replace(located.marginal, evidence=located.marginal.evidence.spending(0))
     objective = located.objective.changed(space=free, marginal=marginal)
     rest = ~free.having("roughness")
     curvature = objective(points)[2] * np.outer(rest, rest) + np.diag(3.0 * ~rest)
     optima = replace(located.optima, point=points, curvature=curvature)
-    return replace(located, objective=objective, optima=optima)
+    return standardised(replace(located, objective=objective, optima=optima))

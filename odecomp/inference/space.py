@@ -38,15 +38,6 @@ class Shape:
     shapes: Floats
     size: float
     centre: float = 0.0
-    #: For sampling: the data's information and pull on each wiggle. A point then holds each
-    #: wiggle standardised given the roughness, which takes away the funnel between them.
-    guide: tuple[Floats, Floats] | None = None
-
-    def wiggle_moments(self, roughness: Any) -> tuple[Any, Any]:
-        if self.guide is None:
-            return 0.0, np.ones((1, 1))
-        variance = 1 / (self.guide[0][:, None] + roughness**-2.0)
-        return self.guide[1][:, None] * variance, np.sqrt(variance)
 
 
 @dataclass(frozen=True)
@@ -78,6 +69,14 @@ class Space:
     def size(self) -> int:
         return len(self.coordinates) + sum(len(f.shapes) for f in self.functions)
 
+    @cached_property
+    def wiggles(self) -> Bools:
+        """(function, entry of a point): the weights that a function's roughness governs."""
+        wiggles = np.zeros((len(self.functions), self.size), bool)
+        for row, where in zip(wiggles, self.weights.values(), strict=True):
+            row[where.start + 2 : where.stop] = True
+        return wiggles
+
     def having(self, *roles: str) -> Bools:
         """Which entries of a point have these roles. A function's weights are parameters."""
         own = [coordinate.role for coordinate in self.coordinates]
@@ -102,12 +101,10 @@ class Space:
         for shape in self.functions:
             weights = columns[self.weights[shape.name]]
             roughness = values[roughness_name(shape.name)]
-            mean, sd = shape.wiggle_moments(roughness)
-            weights = np.concatenate([weights[:2], mean + sd * weights[2:]])
             values[shape.name] = shape.centre + (shape.size * shape.shapes) @ weights
             prior -= 0.5 * ((weights[2:] / roughness) ** 2).sum(axis=0)
             if self.density:
-                prior += np.log(sd).sum(axis=0) - (len(weights) - 2) * np.log(roughness)
+                prior -= (len(weights) - 2) * np.log(roughness)
                 prior -= 0.5 * ((weights[:2] / LEVEL_SD) ** 2).sum(axis=0)
         for block in self.blocks:
             if len(block.names) > 1 or block.wishart:
@@ -162,10 +159,7 @@ class Space:
         for shape in self.functions:
             if shape.name in wanted:
                 relative = (wanted[shape.name] - shape.centre) / shape.size
-                weights = np.linalg.solve(shape.shapes, relative)
-                mean, sd = shape.wiggle_moments(values[roughness_name(shape.name)])
-                weights[2:] = (weights[2:] - mean) / sd
-                points[:, self.weights[shape.name]] = weights.T
+                points[:, self.weights[shape.name]] = np.linalg.solve(shape.shapes, relative).T
         return points
 
     def carried(self, other: "Space", points: Floats) -> Floats:
