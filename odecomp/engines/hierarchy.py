@@ -8,7 +8,7 @@ the guide's errors only cost efficiency.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -20,8 +20,8 @@ from odecomp.engines.hierarchy_flow import student_step
 
 #: Degrees of freedom of the effects' proposals, whose tails must outlast those of their target.
 _DF = 12.0
-#: Where the data give less than this share of an effect's precision, the guide is hardly changed.
-_FAINT = 0.03
+#: Where a likelihood levels off, effects go far out, and only wide proposals bring them back.
+_WIDE_SHARE, _WIDTH, _WIDE_DF = 0.1, 1.4, 3.0
 
 
 @dataclass(frozen=True)
@@ -47,19 +47,25 @@ class Hierarchy:
 class Guide:
     """Each group's log likelihood as k (v' (pull - cross d) - v' information v / 2).
 
-    Here d is the shared unknowns less `point`, and k = exp(sharpening @ d) follows the noise.
+    Here d is the `measure` of the shared unknowns less that of `point`, and k = exp(sharpening @ d)
+    follows the noise.
     """
 
     point: Floats
+    measure: Callable[[Floats], Floats]
     information: Floats
     pull: Floats
     #: (effect, group, dim).
     cross: Floats
     sharpening: Floats
 
+    def moved(self, points: Floats) -> Floats:
+        """Each point's d, as (dim, walker)."""
+        return (self.measure(points) - self.measure(self.point)).T
+
 
 @dataclass(frozen=True)
-class _Frame:
+class Frame:
     """All that follows from the shared unknowns alone. Every array ends with the walker."""
 
     context: dict[str, Any]
@@ -73,14 +79,14 @@ class _Frame:
     lifted: Floats
 
     @classmethod
-    def at(cls, model: Hierarchy, guide: Guide, points: Floats) -> "_Frame":
+    def at(cls, model: Hierarchy, guide: Guide, points: Floats) -> "Frame":
         context, log_prior, mean, covariance = model.shared(points)
         q, groups = guide.pull.shape
         prior_root = stacked.cholesky(covariance)
         identity = np.repeat(np.eye(q)[:, :, None], len(points), axis=2)
         whiten = stacked.solve_lower(prior_root[:, :, None], identity)
         precision = np.einsum("kiw,kjw->ijw", whiten, whiten)
-        moved = (points - guide.point).T
+        moved = guide.moved(points)
         sharp = np.exp(guide.sharpening @ moved)
         root = stacked.cholesky(guide.information[..., None] * sharp + precision[:, :, None])
         pull = guide.pull[..., None]
@@ -102,13 +108,13 @@ class _Frame:
         white = np.einsum("ijw,jsw->isw", self.whiten, effects - self.mean[:, None])
         return -0.5 * np.einsum("isw,isw->sw", white, white)
 
-    def chosen(self, other: "_Frame", take: Bools) -> "_Frame":
+    def chosen(self, other: "Frame", take: Bools) -> "Frame":
         context = {
             name: np.where(take, other.context[name], value) if np.ndim(value) else value
             for name, value in self.context.items()
         }
         arrays = list(zip(vars(other).values(), vars(self).values(), strict=True))[1:]
-        return _Frame(context, *(np.where(take, new, old) for new, old in arrays))
+        return Frame(context, *(np.where(take, new, old) for new, old in arrays))
 
 
 class Team:
@@ -116,8 +122,8 @@ class Team:
 
     def __init__(self, model: Hierarchy, guide: Guide, points: Floats, rng: Generator) -> None:
         self.model, self.guide, self.rng, self.points = model, guide, rng, points
-        self._frame = _Frame.at(model, guide, points)
-        self.w = np.zeros(self._frame.lifted.shape)
+        self._frame = Frame.at(model, guide, points)
+        self.w: Floats = np.zeros(self._frame.lifted.shape)
         self.effects, self._density = self._evaluate(self._frame, self.w)
         #: For each group, how local its proposals are.
         self.group_rho = np.zeros((self.w.shape[1], 1))
@@ -126,26 +132,32 @@ class Team:
     def log_density(self) -> Floats:
         return self._frame.log_prior + self._frame.log_stretch + self._density.sum(axis=0)
 
-    def _evaluate(self, frame: _Frame, w: Floats) -> tuple[Floats, Floats]:
+    def guide_errors(self) -> Floats:
+        """Each group's log likelihood less its guide's, but for terms in the shared unknowns."""
+        return self._density + 0.5 * np.einsum("isw,isw->sw", self.w, self.w)
+
+    def _evaluate(self, frame: Frame, w: Floats) -> tuple[Floats, Floats]:
         effects = frame.effects(w)
         density = self.model.likelihood(frame.context, effects) + frame.exponent(effects)
         return effects, np.fmax(density, -np.inf)
 
-    def move_groups(self) -> Bools:
-        """An autoregressive step for every group at once. Returns which were taken."""
+    def move_groups(self) -> None:
+        """An autoregressive step for every group at once."""
         rng, shape = self.rng, self._density.shape
         rho = self.group_rho * (rng.random(shape[1]) < 0.7) if self.group_rho.any() else 0.0
-        w, odds = student_step(rng, self.w, rho, _DF)
+        wide = rng.random(shape[1]) < _WIDE_SHARE
+        width = np.where(wide, _WIDTH, 1.0)
+        w, odds = student_step(rng, self.w / width, rho, np.where(wide, _WIDE_DF, _DF))
+        w *= width
         effects, density = self._evaluate(self._frame, w)
         take = density - self._density + odds > -rng.standard_exponential(shape)
         self.w, self.effects = np.where(take, w, self.w), np.where(take, effects, self.effects)
         self._density = np.where(take, density, self._density)
-        return take
 
     def move_shared(self, points: Floats, odds: Floats, held: Bools) -> Floats:
         """Try `points`, whose Hastings ratios have the logs `odds`, and return the logs of the
         whole ratios. Walkers that are `held` keep their effects, and the others their w."""
-        frame, w = _Frame.at(self.model, self.guide, points), self.w
+        frame, w = Frame.at(self.model, self.guide, points), self.w
         if holding := held.any():
             w = np.where(held, frame.standardised(self.effects), w)
         effects, density = self._evaluate(frame, w)
@@ -166,30 +178,6 @@ class Team:
 
     def follow(self, guide: Guide) -> None:
         """Change the guide, keeping the effects and their likelihoods as they are."""
-        frame = _Frame.at(self.model, guide, self.points)
+        frame = Frame.at(self.model, guide, self.points)
         self._density += frame.exponent(self.effects) - self._frame.exponent(self.effects)
         self.guide, self._frame, self.w = guide, frame, frame.standardised(self.effects)
-
-    def reguided(self, centre: Floats, mean: Floats, covariance: Floats) -> Guide:
-        """The guide under which w, whose moments are (group, ...) as given, is standard normal."""
-        frame = _Frame.at(self.model, self.guide, centre[None])
-        root = np.tril(np.moveaxis(frame.root[..., 0], 2, 0))
-        precision = frame.whiten[..., 0].T @ frame.whiten[..., 0]
-        if not np.isfinite(root.sum() + precision.sum()):
-            return self.guide
-        # With next to no spread, w says nothing of the likelihood, and its noise would swamp it.
-        identity, by_prior = np.eye(len(precision)), np.linalg.solve(root, frame.whiten[..., 0].T)
-        shares, axes = np.linalg.eigh(identity - by_prior @ by_prior.mT)
-        shares = shares.clip(0)
-        seen = axes * (shares / (shares + _FAINT))[:, None] @ axes.mT
-        covariance = identity + seen @ (covariance - identity) @ seen
-        sizes, axes = np.linalg.eigh(np.linalg.inv(covariance) - by_prior @ by_prior.mT)
-        information = root @ (axes * sizes.clip(0)[:, None] @ axes.mT) @ root.mT
-        mode = frame.effects((seen @ mean[..., None]).swapaxes(0, 1))[..., 0].T
-        pull = (information @ mode[..., None])[..., 0] + (mode - frame.mean[:, 0]) @ precision
-        return replace(
-            self.guide,
-            point=centre,
-            information=np.moveaxis(information, 0, 2).copy(),
-            pull=pull.T.copy(),
-        )

@@ -13,15 +13,16 @@ from numpy.random import Generator
 from odecomp.arrays import Bools, Floats
 from odecomp.engines.products import scatter, scatter_between, transform
 
-_FIRST_DF, _LEAST_DF, _MOST_DF = 10.0, 6.0, 40.0
 _MOST_SKEW = 0.85
+#: A small skew gives 1.85 times as much skewness, and a large one more.
+_THIRD_PER_SKEW = 2.5
 #: In SDs. Points further out count as if they were here, so that no stray walker rules a fit.
-_FARTHEST = 5.0
+_FARTHEST = 4.0
 _MOST_LOG_SPREAD = 3.0
 
 
 def student_step(
-    rng: Generator, y: Floats, rho: Floats | float, df: float
+    rng: Generator, y: Floats, rho: Floats | float, df: Floats | float
 ) -> tuple[Floats, Floats]:
     """An autoregressive step from (dim, ...) points, reversible for Student's t.
 
@@ -37,7 +38,7 @@ def student_step(
 
 @dataclass(frozen=True)
 class Flow:
-    """A point is mean + root skewed(y exp(couplings y)), for a y that follows Student's t.
+    """A point is mean + root skewed(y exp(couplings y)), where each y follows Student's t.
 
     Only scales have columns in `couplings`, and only the other coordinates have rows.
     """
@@ -46,12 +47,13 @@ class Flow:
     root: Floats
     skews: Floats
     couplings: Floats
-    df: float
+    #: As (dim, 1). One coordinate at a time strays far, so each has a tail of its own.
+    df: Floats
 
     @classmethod
-    def elliptical(cls, mean: Floats, root: Floats) -> "Flow":
+    def unbent(cls, mean: Floats, root: Floats, df: Floats) -> "Flow":
         dim = len(mean)
-        return cls(mean, root, np.zeros((dim, 1)), np.zeros((dim, dim)), _FIRST_DF)
+        return cls(mean, root, np.zeros((dim, 1)), np.zeros((dim, dim)), df[:, None])
 
     @cached_property
     def _inverse_root(self) -> Floats:
@@ -61,7 +63,7 @@ class Flow:
     @cached_property
     def _standard(self) -> tuple[Floats, Floats]:
         """The mean and SD that skewing gives to a standard normal."""
-        skews, mean, sd, _ = _skew_table()
+        skews, mean, sd = _skew_table()
         return np.interp(self.skews, skews, mean), np.interp(self.skews, skews, sd)
 
     @cached_property
@@ -73,58 +75,67 @@ class Flow:
         """(n, dim) points as (dim, n), without their mean and covariance."""
         return transform(self._inverse_root, (points - self.mean).T)
 
+    def draw(self, rng: Generator, pairs: int) -> tuple[Floats, Floats]:
+        """Opposite pairs of draws, and their log densities but for a constant."""
+        y = rng.standard_t(self.df, (len(self.df), pairs))
+        y = np.hstack([y, -y])
+        points, log_stretch = self._done(y)
+        return points, -((self.df + 1) / 2 * np.log1p(y * y / self.df)).sum(axis=0) - log_stretch
+
     def step(self, rng: Generator, points: Floats, rho: Floats) -> tuple[Floats, Floats]:
         """Proposals with correlation `rho`, and the log of Hastings' ratio for each."""
-        y, log_stretch = self._undone(points)
-        y, odds = student_step(rng, y, rho, self.df)
-        log_spreads = self._log_spreads(y)
-        x, log_slopes = _skewed(y * np.exp(log_spreads), self.skews)
-        offset, sd = self._standard
-        moved = transform(self.root, (x - offset) / sd).T + self.mean
-        return moved, odds + (log_spreads + log_slopes).sum(axis=0) - log_stretch
+        y, before = self._undone(points)
+        y, odds = student_step(rng, y[None], rho, self.df)
+        moved, after = self._done(y[0])
+        return moved, odds.sum(axis=0) + after - before
 
     def shifted(self, by: Floats) -> "Flow":
         """Moved by so much in `white` coordinates."""
         return replace(self, mean=self.mean + self.root @ by)
 
-    def refit(self, points: Floats, worth: float, scales: Bools) -> "Flow":
-        """Fitted to points that count as `worth` independent ones, as far as noise allows."""
-        flow = self._with_moments(points, worth)
-        u = flow.white(points).clip(-_FARTHEST, _FARTHEST)
-        u = (u - u.mean(axis=1, keepdims=True)) / (u.std(axis=1, keepdims=True) + 1e-12)
-        skews, _, _, thirds = _skew_table()
-        third = _beyond_noise((u * u * u).mean(axis=1, keepdims=True), 8 / worth)
-        flow = replace(flow, skews=np.interp(third, thirds, skews))
+    def refit(self, points: Floats, weights: Floats, worth: float, scales: Bools) -> "Flow":
+        """Changed to fit points that count as `worth` independent ones, where noise is no excuse.
 
-        v = flow._undone(points)[0].clip(-_FARTHEST, _FARTHEST)
-        relative = v * v / ((v * v).mean(axis=1, keepdims=True) + 1e-12) - 1
-        couplings = _beyond_noise(scatter_between(relative, v) / (2 * len(points)), 1 / worth)
-        flow = replace(flow, couplings=couplings.clip(-1, 1) * np.outer(~scales, scales))
+        The weights sum to 1.
+        """
+        flow = self._with_moments(points, weights, worth)
+        y: Floats = flow._undone(points)[0].clip(-_FARTHEST, _FARTHEST)
+        y = y - (y @ weights)[:, None]
+        y /= np.sqrt((y * y) @ weights + 1e-12)[:, None]
+        thirds = _beyond_noise((y * y * y) @ weights, 6 / worth)[:, None]
+        couplings = _beyond_noise(scatter_between((y * y - 1) * weights, y) / 2, 0.5 / worth)
+        return replace(
+            flow,
+            skews=(flow.skews + thirds / _THIRD_PER_SKEW).clip(-_MOST_SKEW, _MOST_SKEW),
+            couplings=(flow.couplings + couplings * np.outer(~scales, scales)).clip(-1, 1),
+        )
 
-        squares = (flow._undone(points)[0].clip(-_FARTHEST, _FARTHEST) ** 2).sum(axis=0)
-        kurtosis = (squares**2).mean() / (squares.mean() ** 2 * (1 + 2 / len(v)) + 1e-12) - 1
-        # The fewer the points, the less is known of the tails, and the heavier they are left.
-        heaviness = max(kurtosis, 0) / 2 + 1 / _MOST_DF + 2 / worth
-        return replace(flow, df=max(1 / heaviness, _LEAST_DF))
-
-    def _with_moments(self, points: Floats, worth: float) -> "Flow":
+    def _with_moments(self, points: Floats, weights: Floats, worth: float) -> "Flow":
         """Each kind of change is shrunk by the share that noise explains (James and Stein)."""
         u = self.white(points)
-        dim, shift = len(u), u.mean(axis=1)
-        covariance = scatter(u - shift[:, None], 1 / len(points))
+        dim, shift = len(u), u @ weights
+        covariance = scatter(u - shift[:, None], weights)
         sds = np.sqrt(covariance.diagonal()) + 1e-12
         crossed = covariance / np.outer(sds, sds) * (1 - np.eye(dim))
         crossed = _shrunk(crossed, dim * (dim - 1) / worth) * (1 - 1 / (1 + worth))
         sds = np.exp(_shrunk(np.log(sds.clip(0.3)), dim / (2 * worth)))
         root = self.root @ (sds[:, None] * np.linalg.cholesky(np.eye(dim) + crossed))
-        return Flow.elliptical(self.mean + self.root @ _shrunk(shift, dim / worth), root)
+        return replace(self.shifted(_shrunk(shift, dim / worth)), root=root)
+
+    def _done(self, y: Floats) -> tuple[Floats, Floats]:
+        """The points of (dim, n) draws, and the map's log determinants but for a constant."""
+        log_spreads = self._log_spreads(y)
+        x, log_slopes = _skewed(y * np.exp(log_spreads), self.skews)
+        offset, sd = self._standard
+        points = transform(self.root, (x - offset) / sd).T + self.mean
+        return points, (log_spreads + log_slopes).sum(axis=0)
 
     def _log_spreads(self, y: Floats) -> Floats:
         logs = transform(self.couplings, y) + self._narrowing
         return np.minimum(np.maximum(logs, -_MOST_LOG_SPREAD), _MOST_LOG_SPREAD)
 
     def _undone(self, points: Floats) -> tuple[Floats, Floats]:
-        """The y behind these points, and the map's log determinants but for a constant."""
+        """The inverse of `_done`, with the same log determinants."""
         offset, sd = self._standard
         x = self.white(points) * sd + offset
         sign = np.sign(x)
@@ -143,14 +154,13 @@ def _skewed(v: Floats, skews: Floats) -> tuple[Floats, Floats]:
 
 
 @cache
-def _skew_table() -> tuple[Floats, Floats, Floats, Floats]:
-    """Skews, and the mean, SD and skewness that each gives to a standard normal."""
+def _skew_table() -> tuple[Floats, Floats, Floats]:
+    """Skews, and the mean and SD that each gives to a standard normal."""
     skews, v = np.linspace(-_MOST_SKEW, _MOST_SKEW, 21), np.linspace(-6, 6, 121)
     weights = np.exp(-v * v / 2) / np.exp(-v * v / 2).sum()
     x = _skewed(v, skews[:, None])[0]
     mean = x @ weights
-    sd = np.sqrt((x - mean[:, None]) ** 2 @ weights)
-    return skews, mean, sd, (x - mean[:, None]) ** 3 @ weights / sd**3
+    return skews, mean, np.sqrt((x - mean[:, None]) ** 2 @ weights)
 
 
 def _shrunk(change: Floats, noise: float) -> Floats:

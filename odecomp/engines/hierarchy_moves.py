@@ -11,10 +11,14 @@ from odecomp.engines.mixture import Mixture
 #: The correlations between a point and its proposal: a fresh draw, and ever smaller steps.
 _RHOS = np.array([0.0, 0.7, 0.95])
 #: A draw that leans away from the last one makes up for the repeats that rejections leave.
-_OPPOSED = -0.6
+_OPPOSED = -0.5
 _FRESH, _LOCAL, _JUMP = 0, 1, len(_RHOS)
 _FIRST_BLOCK = _JUMP + 1
 _BLOCK_ACCEPTANCE = 0.3
+#: The share of tries that is spread over all moves: those that go furthest can also get stuck.
+_SPARED = 0.4
+#: The flow's degrees of freedom, for scales and for the rest. More groups make for lighter tails.
+_LEAST_DF, _MOST_DF = (5.0, 8.0), 30.0
 
 
 class Tally:
@@ -41,8 +45,9 @@ class Menu:
     """Steps of a flow, jumps by a mixture, and for each block a random walk, once with the effects
     following and once with them held. Only the first two are tried until the menu is opened."""
 
-    def __init__(self, model: Hierarchy, mixture: Mixture) -> None:
-        self.flow = Flow.elliptical(mixture.means[0], mixture.roots[0])
+    def __init__(self, model: Hierarchy, mixture: Mixture, groups: int) -> None:
+        df = np.minimum(np.where(model.scales, *_LEAST_DF) + groups / 8, _MOST_DF)
+        self.flow = Flow.unbent(mixture.means[0], mixture.roots[0], df)
         self.opened = False
         self._scales, self._rhos = model.scales, _RHOS.copy()
         self._fitted, self._mixture = mixture, mixture.defended(0.03)
@@ -51,6 +56,8 @@ class Menu:
         self._held = np.arange(_FIRST_BLOCK + len(self._blocks)) >= _FIRST_BLOCK + len(model.blocks)
         self._lengths = np.array([1.5 / np.sqrt(len(block)) for block in self._blocks])
         self._walks = np.zeros((len(self._blocks), mixture.dim, mixture.dim))
+        sizes = np.array([_FIRST_BLOCK, len(self._blocks)])
+        self._even = np.repeat(0.5 / sizes, sizes)
         self.shares = np.zeros(len(self._held))
         self.shares[[_FRESH, _JUMP]] = (0.2, 0.8) if self._several else (1, 0)
 
@@ -74,22 +81,28 @@ class Menu:
             moved[at] += np.einsum("wij,wj->wi", self._walks[moves[at] - _FIRST_BLOCK], normal)
         return moves, moved, odds, self._held[moves]
 
-    def refit(self, points: Floats, worth: float) -> None:
-        """Fit the proposals to points that count as `worth` independent ones."""
-        self.flow = self.flow.refit(points, worth, self._scales)
+    def draw(self, rng: Generator, pairs: int) -> tuple[Floats, Floats]:
+        """As `Flow.draw`, from a proposal that covers every optimum."""
+        if not self._several:
+            return self.flow.draw(rng, pairs)
+        points = self._mixture.draw(rng, 2 * pairs)
+        return points, self._mixture.log_density(points)
+
+    def refit(self, points: Floats, weights: Floats, worth: float) -> None:
+        """As `Flow.refit`, for all the proposals."""
+        self.flow = self.flow.refit(points, weights, worth, self._scales)
         if not (self.opened or self._several):
             return
         old = self._fitted
         if self.opened and old.size < 3 and worth > 40 * old.dim * old.size:
             farthest = old.log_density(points).argsort()[len(points) // 50]
             old = old.grown(points[farthest][None], points)
-        self._fitted = old.refit(points, np.ones(len(points)), 3, worth).shrunk(old, 1 / worth)
+        self._fitted = old.refit(points, weights, 3, worth).shrunk(old, 1 / worth)
         self._mixture = self._fitted.defended(0.03)
 
     def open(self) -> None:
         self.opened = True
-        self.shares[:_FIRST_BLOCK] = 0.5 / _FIRST_BLOCK
-        self.shares[_FIRST_BLOCK:] = 0.5 / len(self._blocks)
+        self.shares = self._even.copy()
         self._shape_walks()
 
     def tune(self, tally: Tally, variances: Floats) -> None:
@@ -99,17 +112,16 @@ class Menu:
         self._shape_walks()
         reach = tally.squares / (tally.tried[:, None] + 3) / variances
         free = tally.free / tally.tried.sum() / variances + 1e-9
-        even = np.full(len(reach), 1 / len(reach))
-        shares = even
+        shares = self._even
         for _ in range(30):
             speeds = free + shares @ reach
             shares = shares * np.sqrt(reach @ (speeds.min() / speeds) ** 3 + 1e-300)
             shares /= shares.sum()
-        self.shares = 0.85 * shares + 0.15 * even
+        self.shares = (1 - _SPARED) * shares + _SPARED * self._even
 
     def finish(self, opposed: bool) -> None:
         """Stop exploring. Small steps stay, to bring walkers home from where draws seldom go."""
-        self._rhos[_FRESH] = _OPPOSED if opposed else 0
+        self._rhos[_FRESH] = _OPPOSED if opposed else 0.0
         if not self.opened:
             self.shares[_LOCAL] = 0.05
 

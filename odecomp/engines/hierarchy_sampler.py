@@ -2,9 +2,11 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from math import ceil, lcm
 
 import numpy as np
+from numpy.random import Generator
 
 from odecomp.arrays import Floats
 from odecomp.engines.hierarchy import Guide, Hierarchy, Team
@@ -12,7 +14,7 @@ from odecomp.engines.hierarchy_moves import Menu
 from odecomp.engines.hierarchy_warmup import Crowd
 from odecomp.engines.mixture import Mixture
 from odecomp.engines.progress import Progress
-from odecomp.engines.running import Run, run_walkers
+from odecomp.engines.running import LEAST_ESS, Run, run_walkers
 
 # Work is counted in likelihoods of one cheap group; see `Hierarchy.work`.
 #: With less for each walker, NumPy's overhead outweighs what a second thread could save.
@@ -21,7 +23,10 @@ _WORK_FOR_TEAMS = 100
 _WORK_IN_A_CALL, _MOST_WALKERS = 1500, 128
 #: An open-ended run is given up after this much work, or this many sweeps. Warm-up gets a quarter.
 _MOST_WORK, _MOST_SWEEPS, _FEWEST_SWEEPS = 600_000_000, 30_000, 400
-_MOST_THINNING = 16
+_MOST_THINNING, _RETRIES = 32, 2
+#: With so many groups the posterior is nearly normal, and a rehearsal has nothing to teach.
+_MANY_GROUPS = 100
+_REHEARSALS, _PAIRS = 3, 40
 
 
 def sample_hierarchy(
@@ -36,7 +41,8 @@ def sample_hierarchy(
     progress: bool,
 ) -> Run:
     """The shared unknowns as `Run.values`, and the flattened effects as its extras."""
-    work = guide.pull.shape[1] * model.work
+    groups = guide.pull.shape[1]
+    work = groups * model.work
     count = 2 if work >= _WORK_FOR_TEAMS else 1
     unit = lcm(8 * count, chains)
     walkers = unit * ceil(min(_MOST_WALKERS, count * _WORK_IN_A_CALL / work) / unit)
@@ -47,39 +53,82 @@ def sample_hierarchy(
         np.errstate(all="ignore"),
     ):
         rngs = [np.random.default_rng(child) for child in seed.spawn(count)]
-        teams = [_started(model, guide, mixture, walkers // count, rng) for rng in rngs]
-        crowd = Crowd(teams, Menu(model, mixture), pool.map if min(workers, count) > 1 else map)
+        menu = Menu(model, mixture, groups)
+        starts = _rehearsed(model, guide, menu, walkers, rngs[0]) if groups < _MANY_GROUPS else None
+        points = mixture.draw(rngs[0], walkers) if starts is None else starts
+        teams = [_started(model, guide, points[i::count].copy(), rngs[i]) for i in range(count)]
+        crowd = Crowd(teams, menu, pool.map if min(workers, count) > 1 else map)
         bar.stage("warm-up", "sweeps")
+        if starts is None:
+            crowd.aim(bar)
         settled = crowd.warm_up(bar, sweeps // 4)
-        thinning = int(np.clip(ceil(crowd.time * (0.5 if draws else 0.4) - 0.3), 1, _MOST_THINNING))
-
-        def advance() -> Floats:
-            crowd.sweep(thinning)
-            effects = [team.effects.reshape(-1, len(team.points)).T for team in teams]
-            return np.hstack([crowd.points(), np.concatenate(effects)])
-
-        run = run_walkers(
-            advance,
-            walkers,
-            chains=chains,
-            draws=draws,
-            max_draws=sweeps // thinning * walkers // chains,
-            judged=len(guide.point),
-            max_extras=max(200, min(2000, 4_000_000 // guide.pull.size)),
-            progress=bar,
-        )
+        run = _kept(crowd, draws, chains, sweeps, bar)
     return replace(run, converged=run.converged and (settled or run.ess.min() > 20 * walkers))
 
 
-def _started(
-    model: Hierarchy, guide: Guide, mixture: Mixture, size: int, rng: np.random.Generator
-) -> Team:
-    """Scattered like the mixture, and nearer the guide's point where that finds no density."""
-    points = mixture.draw(rng, size)
+def _kept(crowd: Crowd, draws: int | None, chains: int, sweeps: int, bar: Progress) -> Run:
+    """A set number of draws that falls short of converging is drawn again, further apart."""
+    walkers, dim = crowd.points().shape
+    size = (draws or 0) * chains
+    most = max(min(sweeps * walkers // size, _MOST_THINNING), 1) if size else _MOST_THINNING
+    # The tails take longer to mix than warm-up sees.
+    worth = np.clip(2 * LEAST_ESS / size, 0.25, 0.6) if size else 0.25
+    thinning = int(np.clip(round(1.5 * crowd.time * worth), 1, most))
+    # Opposed draws help the bulk and not the tails, for which an open-ended run has to wait.
+    crowd.menu.finish(opposed=bool(draws) and thinning == 1)
+    retries, run = _RETRIES if size >= 2 * LEAST_ESS else 0, None
+    while True:
+        try:
+            run = run_walkers(
+                partial(crowd.advance, thinning),
+                walkers,
+                chains=chains,
+                draws=draws,
+                max_draws=max(sweeps // thinning, 100) * walkers // chains,
+                judged=dim,
+                max_extras=max(200, min(2000, 4_000_000 // crowd.teams[0].guide.pull.size)),
+                progress=bar,
+            )
+        except KeyboardInterrupt:
+            if run is None:
+                raise
+            return replace(run, interrupted=True)
+        if run.converged or run.interrupted or not retries or thinning == most:
+            return run
+        retries, thinning = retries - 1, min(2 * thinning + 1, most)
+
+
+def _rehearsed(
+    model: Hierarchy, guide: Guide, menu: Menu, walkers: int, rng: Generator
+) -> Floats | None:
+    """Fit the proposals to the density at w = 0, which is Laplace's, and draw starts from it.
+
+    Importance weights show at once the long tails that walkers would take long to fill.
+    """
+    dim, starts = len(guide.point), None
+    for _ in range(_REHEARSALS):
+        points, log_proposal = menu.draw(rng, _PAIRS * max(dim, 8))
+        logs = np.fmax(Team(model, guide, points, rng).log_density - log_proposal, -np.inf)
+        weights = np.exp(logs - logs.max())
+        weights = np.minimum(weights, weights.sum() / np.sqrt(len(weights)))
+        weights /= weights.sum()
+        worth = 1 / (weights**2).sum()
+        if not worth > 3 * dim:
+            break
+        menu.refit(points, weights, worth)
+        starts = rng.choice(points, walkers, p=weights)
+        if worth > 0.65 * len(points):
+            break
+    return starts
+
+
+def _started(model: Hierarchy, guide: Guide, points: Floats, rng: Generator) -> Team:
+    """At the points, and nearer the guide's point where they have no density."""
     for _ in range(12):
         team = Team(model, guide, points, rng)
         lost = ~np.isfinite(team.log_density)
         if not lost.any():
             break
         points[lost] = (points[lost] + 3 * guide.point) / 4
+    team.move_groups()
     return team

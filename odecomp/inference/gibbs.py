@@ -1,5 +1,6 @@
 """A population's posterior, as the hierarchical engine sees it."""
 
+from collections.abc import Callable
 from itertools import combinations
 from typing import Any
 
@@ -8,9 +9,10 @@ import numpy as np
 from odecomp.arrays import Floats, Ints
 from odecomp.engines.hierarchy import Guide, Hierarchy
 from odecomp.engines.mixture import Mixture
+from odecomp.inference.centred import Centred
 from odecomp.inference.population import PopulationObjective
 from odecomp.inference.search import Optima
-from odecomp.inference.space import partial_name
+from odecomp.inference.space import Space, partial_name
 from odecomp.smoothing.kernels.observe import ON_LOCATION
 from odecomp.smoothing.marginal import columns
 
@@ -32,14 +34,14 @@ def hierarchy_of(objective: PopulationObjective) -> Hierarchy:
     rows = marginal.cells / effects.subjects
     work = max(rows / _CHEAP_CELLS * (1 if marginal.exact.kernel.linear else _NONLINEAR), 1)
     scales = space.having("spread", "noise")
-    return Hierarchy(shared, likelihood, scales, _blocks(objective), None, work)
+    return Hierarchy(shared, likelihood, scales, _blocks(objective), Centred(space, effects), work)
 
 
 def _blocks(objective: PopulationObjective) -> tuple[Ints, ...]:
     """Each effect's typical value with its spread, each `vary`'s correlations, the noise, and the
     rest."""
     space = objective.space
-    sets = [(name, f"sd({name})") for name in objective.effects.varying]
+    sets = [[name, f"sd({name})"] for name in objective.effects.varying]
     sets += [[partial_name(*pair) for pair in combinations(b.names, 2)] for b in space.blocks]
     blocks = [np.flatnonzero(np.isin(space.names, names)) for names in sets]
     blocks.append(np.flatnonzero(space.having("noise")))
@@ -51,14 +53,26 @@ def guide_of(objective: PopulationObjective, point: Floats) -> Guide:
     subjects = objective.subjects_at(point)
     mode, gradient, information = subjects.mode, subjects.gradient, subjects.information
     pull = (information @ mode[..., None])[..., 0] - gradient
-    noise = objective.space.having("noise")
+    noise, measure = objective.space.having("noise"), _straightening(objective.space)
+    slopes = (measure(point + _STEP) - measure(point - _STEP)) / (2 * _STEP)
     return Guide(
         point,
+        measure,
         np.moveaxis(information, 0, 2).copy(),
         pull.T.copy(),
-        (subjects.cross * ~noise).swapaxes(0, 1).copy(),
-        _sharpening(objective, point),
+        (subjects.cross * ~noise / slopes).swapaxes(0, 1).copy(),
+        _sharpening(objective, point) / slopes,
     )
+
+
+def _straightening(space: Space) -> Callable[[Floats], Floats]:
+    """Curves follow an unbounded unknown's value more evenly than they do its coordinate."""
+    bent = np.zeros(space.size, bool)
+    bent[: len(space.names)] = [
+        not c.linear and c.limits(dict.fromkeys(space.names, 1.0)) == (None, None)
+        for c in space.coordinates
+    ]
+    return lambda points: np.where(bent, np.sinh(points), points)
 
 
 def _sharpening(objective: PopulationObjective, point: Floats) -> Floats:
