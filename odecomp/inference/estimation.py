@@ -136,7 +136,7 @@ def _directions(curvature: Floats, filling: Floats | None) -> tuple[Floats, Floa
         roots[:, firm] = roots[:, firm] @ turn * np.sqrt(np.maximum(shares, 1e-12))
     moves = np.concatenate([np.zeros((seen.sum(), size)), np.eye(size)[~seen]])
     moves[: seen.sum(), seen] = roots.T
-    steps = FLAT_MOVE / np.abs(moves).max(axis=1)
+    steps = FLAT_MOVE / np.abs(moves).max(axis=1, initial=0)
     return moves * steps[:, None], steps * np.append(firm, np.zeros((~seen).sum(), bool))
 
 

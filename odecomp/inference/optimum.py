@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from odecomp.data import Dataset, select
+from odecomp.engines.arguments import MOST_DIMENSIONS
 from odecomp.errors import DataError, ModelError, did_you_mean
 from odecomp.inference.defaults import with_default_priors
 from odecomp.inference.failure import check_start, check_zero_predictions, undefined
@@ -104,6 +105,11 @@ def _count_unknowns(space: Space, dataset: Dataset, request: Request) -> int:
     needed = unbacked + bool(space.having("noise").any())
     if not space.size:
         raise ModelError("the model has nothing to estimate: every name in it has a value")
+    if request.sampling and space.size + len(space.functions) > MOST_DIMENSIONS - 1:
+        raise ModelError(
+            f"sample takes fewer than {MOST_DIMENSIONS} shared unknowns, and this model has "
+            f"{space.size + len(space.functions)}. Use fewer knots for unknown functions, or fit."
+        )
     if rows < (1 if request.sampling else needed):
         unknowns = ", ".join(
             [*free, *(f"the level and trend of {f.name}" for f in space.functions)]

@@ -12,6 +12,7 @@ from odecomp.engines import metropolis
 from odecomp.engines.diagnostics import diagnose
 from odecomp.engines.hierarchy_sampler import sample_hierarchy
 from odecomp.engines.running import LEAST_ESS, MOST_R_HAT
+from odecomp.errors import ModelError
 from odecomp.inference import correction, diagnosis
 from odecomp.inference.defaults import describe_priors
 from odecomp.inference.gibbs import guide_of, hierarchy_of, mixture_of
@@ -29,6 +30,8 @@ from odecomp.smoothing.marginal import columns
 
 #: No coordinate's first proposals are wider than this.
 _WIDEST = 3.0
+#: So many times its rough size, a mode has run off.
+_RUNAWAY = 1e9
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,7 @@ def draw(
     model: Model, dataset: Dataset, request: Request, plan: Plan, settings: Mapping[str, Any]
 ) -> Outcome:
     found, statistics = find_optima(model, dataset, request)
+    _check_proper(found.located)
     findings = _findings(found)
     located = _for_sampling(
         with_free_roughness(found.located) if model.functions else found.located
@@ -75,7 +79,11 @@ def draw(
     if isinstance(objective, PopulationObjective):
         drawn = _population_chains(located, objective, plan, chain_seed)
     else:
-        drawn = _series_chains(located, plan, chain_seed)
+        try:
+            drawn = _series_chains(located, plan, chain_seed)
+        except ValueError as error:
+            cure = "Give proper priors, or constraints, to what the data say little about."
+            raise ModelError(f"the posterior cannot be sampled: {error}", None, cure) from error
     if correction.is_approximate(located.marginal) and not drawn.interrupted:
         drawn, statistics["slack_error"], trouble = _corrected(objective, drawn, rng)
         findings += trouble
@@ -99,6 +107,24 @@ def draw(
         return outcome
     own = {name: v.astype(np.float32) for name, v in _own_values(objective, drawn, values).items()}
     return replace(outcome, subject_values=own, subject_columns=drawn.kept)
+
+
+def _check_proper(located: Located) -> None:
+    """Under a flat prior, the mode runs off wherever the likelihood levels off."""
+    flat = [
+        c.name
+        for c, x in zip(
+            located.space.coordinates, located.space.slopes(located.best)[0], strict=True
+        )
+        if c.prior and c.prior.family == "flat" and not abs(x) < _RUNAWAY * c.size
+    ]
+    if flat:
+        raise ModelError(
+            f"the posterior is improper: the data do not bound {diagnosis.listed(flat)}, and the "
+            "prior is flat",
+            located.marginal.exact.model.places.get(flat[0]),
+            "Give a proper prior, or leave it out to get a wide default.",
+        )
 
 
 def _findings(found: Slackened) -> list[Finding]:

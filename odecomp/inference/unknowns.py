@@ -94,10 +94,11 @@ def adhesion_coordinate(name: str, threshold: float, prior: Belief) -> Coordinat
 def _start_size(model: Model, dataset: Dataset, state: str, scales: Scales) -> float:
     """A state that is seen on a log scale may start far below its usual size."""
     for i, observation in enumerate(model.observations):
-        y = dataset.observed.value[dataset.observed.observation == i]
+        rows = np.flatnonzero(dataset.observed.observation == i)
+        y = dataset.observed.value[rows[np.diff(dataset.observed.occasion[rows], prepend=-1) > 0]]
         direct = observation.location == sympy.log(sympy.Symbol(state))
         if observation.family == "lognormal" and direct and len(y):
-            return float(y[0])
+            return float(y.max())
     return scales.size[state]
 
 

@@ -9,5 +9,5 @@ MAX_SIZE = 500_000
 #: Factors in one product. Its derivatives grow with the square of this.
 MAX_FACTORS = 100
 #: The basis of an unknown function.
-MAX_SMOOTH_KNOTS = 1000
+MAX_SMOOTH_KNOTS = 300
 MAX_SMOOTH_ORDER = 8

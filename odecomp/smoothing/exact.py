@@ -111,8 +111,7 @@ class ExactCurves:
         self.model, self.dataset, self.bases = model, dataset, bases
         self.knots, self.order = knots, order
         self.kernel, self.program = kernel_of(model), program_of(model, bases)
-        # A function with very many pieces is smooth enough to step across.
-        breaks = [basis.points for basis in bases.values() if basis.knots <= 100]
+        breaks = [basis.points for basis in bases.values()]
         breaks += [] if knots is None else [knots]
         self.timeline = Timeline(model, dataset, np.concatenate([[], *breaks]))
         self.subject = np.array(dataset.occasions.subject, np.int64)

@@ -142,7 +142,7 @@ MEANING = [
     (X + "y ~ poisson(x); ►y ~ poisson(x)", "second observation"),
     (X + "►k ~ normal(x, 1)", "observed column"),
     (X + "►x(t) ~ smooth(knots=5)", "a state"),
-    ("dx = a(t); a(t) ~ smooth(knots=►1e6)", "2 to 1000"),
+    ("dx = a(t); a(t) ~ smooth(knots=►1e6)", "2 to 300"),
     ("dx = a(t); a(t) ~ smooth(order=►2.5)", "whole number"),
     (X + "vary k; vary log(►k)", "twice"),
     (X + "sd(►k) ~ halfnormal(1)", "vary log(k)"),
