@@ -13,6 +13,7 @@ from odecomp.engines.survey import SURPRISE, climb, scout
 from odecomp.engines.warp import Warped
 
 GOOD_EFFICIENCY = 0.3
+_CLOSE_EFFICIENCY = 0.75
 _FINE_EFFICIENCY = 0.8
 _NORMAL_DF = 1000.0
 _MOST_ROUNDS = 12
@@ -49,10 +50,22 @@ def first_fit(pool: Pool, modes: Floats, covariances: Floats, budget: int) -> Fi
     if wider.size > mixture.size:
         mixture, sample = _improve(pool, wider, end)
         proposal = Warped.plain(mixture)
-    if not sample.efficiency > GOOD_EFFICIENCY:
+    if not sample.efficiency > (_CLOSE_EFFICIENCY if _is_thin(pool) else GOOD_EFFICIENCY):
         return FirstFit(mixture, sample, None)
     mended = mend(pool, proposal, np.column_stack([strays, heights]), end)
     return FirstFit(mixture, pool.merged()[0], mended)
+
+
+def _is_thin(pool: Pool) -> bool:
+    """Whether the target fills little of the ellipse around it, going by its entropy.
+
+    Patches on a thin, curved ridge can look complete while its far ends are still missing.
+    """
+    sample = pool.merged()[0]
+    inside = np.isfinite(sample.values)
+    entropy = sample.log_mass - np.average(sample.values[inside], weights=sample.shares[inside])
+    shape = Mixture.fit(sample.points, sample.weights, _NORMAL_DF).shapes[0]
+    return bool(np.linalg.slogdet(2 * np.pi * np.e * shape)[1] / 2 - entropy > 0.9)
 
 
 def _improve(pool: Pool, mixture: Mixture, end: int) -> tuple[Mixture, Sample]:

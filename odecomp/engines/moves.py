@@ -77,6 +77,7 @@ class IndependentWalkers(Walkers):
         """Whether the importance weights of all proposals so far are even, with a light tail.
 
         A heavy tail is the only sign of a region that walkers reach too seldom to show in R-hat.
+        One that leaves the weights a variance will do, if its draws stand for next to nothing.
         """
         log_weights = np.concatenate(self._seen)
         top = np.partition(log_weights, -_TAIL - 1)[-_TAIL - 1 :]

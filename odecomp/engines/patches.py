@@ -9,7 +9,7 @@ import numpy as np
 
 from odecomp.arrays import Floats
 from odecomp.engines.mixture import Mixture
-from odecomp.engines.pool import WIDE_SHARE, Pool, Proposal, efficiency
+from odecomp.engines.pool import WIDE_SHARE, Pool, Proposal, Sample, efficiency
 from odecomp.engines.products import transform
 from odecomp.engines.ridges import follow_ridges
 from odecomp.engines.warp import Warped
@@ -31,7 +31,7 @@ def mend(
     """
     if isinstance(proposal, Mixture):
         proposal = Warped.plain(proposal)
-    sample = pool.merged()[0]
+    sample, dim = pool.merged()[0], proposal.dim
     low, lowest = sample.quantiles(sample.values, [0.1, 0.002])
     floor = lowest - 4
     strays = np.vstack([strays[strays[:, -1] > floor], follow_ridges(pool, sample, floor)])
@@ -42,7 +42,7 @@ def mend(
         neglect = sample.values - sample.log_mass - guarded.log_density(sample.points)
         # In many dimensions all weights are uneven, and no patch can help that.
         middle, upper = sample.quantiles(neglect, [0.5, 0.84])
-        ordinary = max(_NEGLECTED, middle + 2.9 * (upper - middle))
+        ordinary = np.clip(middle + 2.9 * (upper - middle), _NEGLECTED, _NEGLECTED + dim / 20)
         lacking = sample.shares * (neglect > ordinary)
         excess = strays[:, -1] - sample.log_mass - guarded.log_density(strays[:, :-1])
         excess -= ordinary + allowance
@@ -50,23 +50,35 @@ def mend(
         tolerated = _TOLERATED * (1 + max(turn - 2, 0) / 2)
         if lacking.sum() < tolerated and not (excess > turn / 8).any() and turn >= least_rounds:
             return proposal
-        if pool.density.evaluations > end:
+        hopeless = turn > 3 and lacking.sum() > 20 * _TOLERATED
+        if hopeless or pool.density.evaluations > end or turn == _MOST_ROUNDS - 1:
             break
         needs = np.append(excess, lacking / _TOLERATED)
         order = np.argsort(-needs)[: np.count_nonzero(needs > 0)]
         seeds = np.vstack([strays[:, :-1], sample.points])[order]
-        base = _patched(proposal.base, proposal.undo(seeds)[0].T)
-        # The small components are the ones with most to learn, so they get more than their share.
-        wider = 1 + min(0.45, 3.5 / base.dim)
-        even = Mixture(base.weights + 1 / base.size, base.means, wider * base.shapes, base.df)
-        pool.draw(replace(proposal, base=even.defended(WIDE_SHARE)), 64 * max(12, base.dim))
-        sample, cover = pool.merged()
-        y, log_stretch = proposal.undo(sample.points)
-        heights = sample.values - sample.log_mass + log_stretch
-        for _ in range(2):
-            base = _refit(base, y.T, heights, cover + log_stretch)
-        proposal = replace(proposal, base=base)
+        proposal = replace(proposal, base=_patched(proposal.base, proposal.undo(seeds)[0].T))
+        proposal, sample = _learn(pool, proposal)
     return None
+
+
+def _learn(pool: Pool, proposal: Warped) -> tuple[Warped, Sample]:
+    """Draw once more, and refit to the whole pool, which is also returned."""
+    base = proposal.base
+    # The small components are the ones with most to learn, so they get more than their share.
+    wider = 1 + min(0.45, 3.5 / base.dim)
+    even = Mixture(base.weights + 1 / base.size, base.means, wider * base.shapes, base.df)
+    count = 64 * max(12, base.dim)
+    pool.draw(replace(proposal, base=even.defended(WIDE_SHARE)), count)
+    sample, cover = pool.merged()
+    # A large pool is thinned, sparing the draws that stand for much.
+    chances = np.minimum(5 * count * np.maximum(sample.shares, 1 / len(cover)), 1)
+    kept = pool.rng.random(len(cover)) < chances
+    y, log_stretch = proposal.undo(sample.points[kept])
+    heights = sample.values[kept] - sample.log_mass + log_stretch
+    cover = cover[kept] + log_stretch + np.log(chances[kept] / kept.mean())
+    for _ in range(2):
+        base = _refit(base, y.T, heights, cover)
+    return replace(proposal, base=base), sample
 
 
 def _patched(base: Mixture, seeds: Floats) -> Mixture:

@@ -27,7 +27,6 @@ _PROPOSALS = ("mixture", "triangular", "trapezoidal")
 _INDEPENDENT_WALKERS = 64
 _LEARNING_WALKERS = 128
 _ATTEMPTS = 3
-_LEAST_INDEPENDENT_WORTH = 0.35
 
 
 @dataclass(frozen=True)
@@ -157,19 +156,19 @@ class _Job:
 
     def _draw_afresh(self, pool: Pool, proposal: Proposal, sample: Sample) -> Chains | None:
         """None if independent proposals turn out not to be enough."""
-        for attempt in range(1, _ATTEMPTS + 1):
+        for last in (False, True):
             starts = sample.resample(self.rng, self._whole(_INDEPENDENT_WALKERS))
             walkers = IndependentWalkers(pool, *starts, proposal)
             settle(walkers)
             run = self._run(walkers, 4 * FIRST_DRAWS)
             sound = walkers.sound()
             result = self._keep(run, walkers, sound)
-            if self._final(run, sound, _LEAST_INDEPENDENT_WORTH):
+            if self._final(run, sound):
                 return result
             # What the run met is the best guide to what the proposal lacks.
             strays = np.column_stack([walkers.points, walkers.values])
             end = self.density.evaluations + self.left // 8
-            mended = mend(pool, proposal, strays, end, 2) if attempt < _ATTEMPTS else None
+            mended = None if last else mend(pool, proposal, strays, end, least_rounds=2)
             if mended is None:
                 break
             proposal, sample = mended, pool.merged()[0]
@@ -183,7 +182,7 @@ class _Job:
             last = attempt == _ATTEMPTS or not settled
             run = self._run(walkers, (40 if last else 4) * FIRST_DRAWS)
             result = self._keep(run, walkers, settled)
-            if last or self._final(run, settled, self.worth / 3):
+            if last or self._final(run, settled):
                 break
         return result
 
@@ -220,12 +219,12 @@ class _Job:
         )
         return self.latest
 
-    def _final(self, run: Run, sound: bool, least_worth: float) -> bool:
+    def _final(self, run: Run, sound: bool) -> bool:
         """Whether another attempt is needless, or would have too little left to do better."""
         if run.interrupted or self.left < self.limit / 3:
             return True
         size = run.values[..., 0].size
         # A short run that was asked for may fail the thresholds through no fault of the moves.
         short = self.draws is not None and size < 4 * FIRST_DRAWS
-        mixed = run.converged and (self.draws is None or run.ess.min() > size * least_worth)
+        mixed = run.converged and (self.draws is None or run.ess.min() > size * self.worth / 3)
         return sound and not run.drifting and (short or mixed)

@@ -10,6 +10,7 @@ from odecomp.engines.moves import IndependentWalkers, LearningWalkers
 
 _RECORDS = 24  # in each round; longer rounds are thinned
 _MOST_THINNING = 100
+_INDEPENDENT_WORTH = 0.4
 
 
 def settle(walkers: IndependentWalkers) -> None:
@@ -17,7 +18,8 @@ def settle(walkers: IndependentWalkers) -> None:
     walkers.walk(1, 8)
     # A walker forgets everything when it moves. Those in the tails wait longer than the rest.
     stay = 1 - 0.8 * walkers.accepted / walkers.proposed
-    walkers.thinning = _thinning((1 + stay) / max(1 - stay, 0.01), 0.4)
+    # After so short a warm-up, more draws with less thinning are the cheaper way to any ESS.
+    walkers.thinning = _thinning((1 + stay) / max(1 - stay, 0.01), _INDEPENDENT_WORTH)
 
 
 def train(walkers: LearningWalkers, worth: float, end: int, least_rounds: int) -> bool:

@@ -100,7 +100,8 @@ def standardised(located: Located) -> Located:
     space, conditional = located.space, _conditional(located)
     points, within = conditional.standardised(located.optima.point)
     jacobians = np.tile(np.eye(space.size), (len(points), 1, 1))
-    jacobians[:, *np.ix_(conditional.block, conditional.block)] = within
+    at = np.flatnonzero(conditional.block)
+    jacobians[:, at[:, None], at] = within
     rough = space.having("roughness")
     points[:, rough] = -special.ndtri_exp(-np.exp(points[:, rough]) / _ROUGHNESS_MEAN)
     jacobians[:, rough, rough] = np.exp(_log_roughness(points[:, rough])[1])

@@ -98,6 +98,24 @@ def normals(weights, means, sds, starts):
     return Target(log_density, exact, means[:starts])
 
 
+def tailed(share):
+    """Normal, but for an exponential tail in the first coordinate, along which the others bend."""
+
+    def bend(first):
+        return np.maximum(first - 2, 0)[:, None] ** 1.5 / 2
+
+    def exact(rng, n):
+        first = np.where(rng.random(n) < share, rng.laplace(0, 6, n), rng.normal(size=n))
+        return np.c_[first, bend(first) + rng.normal(size=(n, 2))]
+
+    def log_density(x):
+        bulk = np.log(1 - share) + stats.norm.logpdf(x[:, 0])
+        tail = np.log(share / 12) - np.abs(x[:, 0]) / 6
+        return np.logaddexp(bulk, tail) - 0.5 * ((x[:, 1:] - bend(x[:, 0])) ** 2).sum(1)
+
+    return Target(log_density, exact, np.zeros(3), np.eye(3))
+
+
 def truncated(low, high, start):
     low, high = np.array(low), np.array(high)
     return Target(

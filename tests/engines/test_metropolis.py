@@ -3,7 +3,7 @@ import time
 
 import numpy as np
 import pytest
-from engines.targets import TARGETS, funnel, ridge
+from engines.targets import TARGETS, funnel, log_gamma, ridge, student, tailed
 
 from odecomp.engines import metropolis, progress
 from odecomp.engines.diagnostics import bulk_ess, r_hat
@@ -77,6 +77,20 @@ def test_noise_scales_need_few_evaluations():
     assert result.ess.min() / result.evaluations > 0.17
     # Each mean has a Student distribution with 29 degrees of freedom.
     assert result.draws.std((0, 1))[:6] == pytest.approx(y.std(1) / np.sqrt(27), rel=0.05)
+
+
+@pytest.mark.parametrize("target", [student(3, 8), log_gamma([1, 2, 5]), tailed(0.01)])
+def test_long_tails_need_few_evaluations(target):
+    results = [sample(target, draws=1500, seed=seed) for seed in range(5)]
+    assert all(result.converged for result in results)
+    assert np.median([result.evaluations / result.ess.min() for result in results]) < 6
+
+
+def test_a_thin_curved_tail_gets_its_mass():
+    target = tailed(0.01)
+    far = [(sample(target, draws=2500, seed=seed).draws[..., 0] > 8).mean() for seed in range(6)]
+    exact = (target.exact(np.random.default_rng(0), 500_000)[:, 0] > 8).mean()
+    assert np.mean(far) == pytest.approx(exact, rel=0.3)
 
 
 @pytest.mark.parametrize("variance", [1e-10, 1e10])
