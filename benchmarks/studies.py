@@ -80,7 +80,7 @@ def memory(few: int, many: int, draws: int = 2000) -> list[dict]:
     ]
 
 
-def run(replicates: int = 2000) -> list[dict]:
+def run(replicates: int = 4000) -> list[dict]:
     for method in ("fit", "sample"):  # compile the kernels
         study(method, 2, workers=1)
     return [*speedup(replicates), *overhead("fit", 100), *overhead("sample", 40), *memory(20, 100)]
