@@ -148,7 +148,7 @@ def _structure(model: Model) -> _Structure:
 
 
 def _enforce(margin: sympy.Expr, found: dict[str, Coordinate], needs: dict[str, list[str]]) -> bool:
-    """Make `margin > 0` a bound on one of its parameters, if it is linear in one, with a known sign."""
+    """Make `margin > 0` a bound on a parameter in which it is linear, with a known sign."""
     positive = {
         sympy.Symbol(n): sympy.Dummy(positive=True) for n, c in found.items() if c.lower >= 0
     }
