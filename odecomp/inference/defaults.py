@@ -1,9 +1,12 @@
 """Wide, proper priors for what the model leaves without one, scaled from the data."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from odecomp.inference.coordinates import Belief, Coordinate
 from odecomp.inference.located import Located, inverse
+from odecomp.inference.population import PopulationObjective
 from odecomp.inference.space import LEVEL_SD, Space
 
 _WIDE = 10.0
@@ -18,12 +21,36 @@ def with_default_priors(located: Located) -> Located:
         return located
     values, slopes = space.slopes(located.best)
     errors = np.sqrt(np.abs(np.diag(inverse(located.optima.curvature[0]))))
-    changes = {}
+    changes, unbounded = {}, []
     for coordinate in lacking:
         i = space.names.index(coordinate.name)
-        pinned = errors[i] * slopes[i] < abs(values[i]) or (coordinate.linear and errors[i] < 2)
-        changes[coordinate.name] = {"prior": _default(coordinate, values[i] if pinned else None)}
-    return located.in_space(space.changed(changes)).polished()
+        share = errors[i] * slopes[i] / abs(values[i])
+        pinned = share < 1 or (coordinate.linear and errors[i] < 2)
+        estimate = values[i] if pinned else None
+        if not share < 0.1 and _levels_off(located, i):
+            # The prior must at least reach well onto the level ground.
+            estimate = np.sign(values[i]) * np.clip(
+                abs(values[i]), coordinate.size, 1e3 * coordinate.size
+            )
+            unbounded.append(coordinate.name)
+        changes[coordinate.name] = {"prior": _default(coordinate, estimate)}
+    located = located.in_space(space.changed(changes)).polished()
+    return replace(located, unbounded=tuple(unbounded))
+
+
+def _levels_off(located: Located, i: int) -> bool:
+    """Whether a parameter could be hundreds of times as large and fit about as well."""
+    space, coordinate = located.space, located.space.coordinates[i]
+    if coordinate.role != "parameter" or coordinate.linear or coordinate.upper < np.inf:
+        return False
+    if isinstance(located.objective, PopulationObjective) or coordinate.below:
+        return False
+    far = located.best.copy()
+    far[i] += 6 if coordinate.bounded else np.copysign(6, far[i])
+    objective = located.objective
+    far = objective.minimize(far[None], 0.05, np.arange(space.size) != i, iterations=10).point[0]
+    near_misfit, far_misfit = objective.misfit(np.array([located.best, far]))[0]
+    return bool(far_misfit < near_misfit + 2)
 
 
 def _default(coordinate: Coordinate, estimate: float | None) -> Belief:

@@ -32,6 +32,8 @@ class Located:
     optima: Optima
     #: About optima that have been set aside.
     findings: tuple[Finding, ...] = ()
+    #: The parameters that only a default prior keeps from growing without end.
+    unbounded: tuple[str, ...] = ()
 
     @property
     def space(self) -> Space:

@@ -57,7 +57,9 @@ class _Ridge:
         """By ever finer grids, one function at a time, the smoothest first among equals."""
         top = np.log((np.diag(self.information) * self.wiggles).max(axis=1) + 1e-300) + 8
         best = top.copy() if near is None else np.minimum(near, top)
-        grids = [np.linspace(18, -18, 19)] * (len(top) if near is None else 0)
+        # GCV often has two minima of nearly the same depth, so it needs a finer look every time.
+        wide = np.linspace(18, -18, 91 if method == "gcv" else 19)
+        grids = [wide] * (len(top) if near is None else method == "gcv")
         grids += [np.linspace(width, -width, 7) for width in (2, 0.5, 0.1)]
         for grid in grids:
             for f in range(len(top)):
