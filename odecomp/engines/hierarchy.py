@@ -88,11 +88,11 @@ class Frame:
         precision = np.einsum("kiw,kjw->ijw", whiten, whiten)
         moved = guide.moved(points)
         sharp = np.exp(guide.sharpening @ moved)
-        root = stacked.cholesky(guide.information[..., None] * sharp + precision[:, :, None])
-        pull = guide.pull[..., None]
+        root = stacked.cholesky(_scaled_sum(guide.information, sharp, precision))
+        pull = _scaled_sum(guide.pull, sharp, (precision * mean).sum(axis=1))
         if guide.cross.any():
-            pull = pull - np.einsum("isd,dw->isw", guide.cross, moved)
-        lifted = stacked.solve_lower(root, pull * sharp + (precision * mean).sum(axis=1)[:, None])
+            pull -= np.einsum("isd,dw->isw", guide.cross, moved * sharp)
+        lifted = stacked.solve_lower(root, pull)
         log_prior = log_prior - groups * stacked.log_diagonal(prior_root)
         log_stretch = -stacked.log_diagonal(root).sum(axis=0)
         return cls(context, log_prior, log_stretch, mean, whiten, root, lifted)
@@ -117,6 +117,13 @@ class Frame:
         return Frame(context, *(np.where(take, new, old) for new, old in arrays))
 
 
+def _scaled_sum(by_group: Floats, factor: Floats, by_walker: Floats) -> Floats:
+    """by_group factor + by_walker. A product is far faster than broadcasting over few walkers."""
+    left, right = np.ones((*by_group.shape, 2)), np.empty((*by_walker.shape[:-1], 2, len(factor)))
+    left[..., 0], right[..., 0, :], right[..., 1, :] = by_group, factor, by_walker
+    return left @ right
+
+
 class Team:
     """Walkers that advance together."""
 
@@ -126,7 +133,7 @@ class Team:
         self.w: Floats = np.zeros(self._frame.lifted.shape)
         self.effects, self._density = self._evaluate(self._frame, self.w)
         #: For each group, how local its proposals are.
-        self.group_rho = np.zeros((self.w.shape[1], 1))
+        self.group_rho = np.zeros((len(self._density), 1))
 
     @property
     def log_density(self) -> Floats:

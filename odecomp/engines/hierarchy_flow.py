@@ -99,8 +99,8 @@ class Flow:
         The weights sum to 1.
         """
         flow = self._with_moments(points, weights, worth)
-        y: Floats = flow._undone(points)[0].clip(-_FARTHEST, _FARTHEST)
-        y = y - (y @ weights)[:, None]
+        clipped = flow._undone(points)[0].clip(-_FARTHEST, _FARTHEST)
+        y = clipped - (clipped @ weights)[:, None]
         y /= np.sqrt((y * y) @ weights + 1e-12)[:, None]
         thirds = _beyond_noise((y * y * y) @ weights, 6 / worth)[:, None]
         couplings = _beyond_noise(scatter_between((y * y - 1) * weights, y) / 2, 0.5 / worth)
@@ -116,7 +116,7 @@ class Flow:
         dim, shift = len(u), u @ weights
         covariance = scatter(u - shift[:, None], weights)
         sds = np.sqrt(covariance.diagonal()) + 1e-12
-        crossed = covariance / np.outer(sds, sds) * (1 - np.eye(dim))
+        crossed: Floats = covariance / np.outer(sds, sds) * (1 - np.eye(dim))
         crossed = _shrunk(crossed, dim * (dim - 1) / worth) * (1 - 1 / (1 + worth))
         sds = np.exp(_shrunk(np.log(sds.clip(0.3)), dim / (2 * worth)))
         root = self.root @ (sds[:, None] * np.linalg.cholesky(np.eye(dim) + crossed))

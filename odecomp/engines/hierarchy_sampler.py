@@ -2,7 +2,6 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
 from math import ceil, lcm
 
 import numpy as np
@@ -23,7 +22,8 @@ _WORK_FOR_TEAMS = 100
 _WORK_IN_A_CALL, _MOST_WALKERS = 1500, 128
 #: An open-ended run is given up after this much work, or this many sweeps. Warm-up gets a quarter.
 _MOST_WORK, _MOST_SWEEPS, _FEWEST_SWEEPS = 600_000_000, 30_000, 400
-_MOST_THINNING, _RETRIES = 32, 2
+_MOST_THINNING, _DOUBLINGS = 32, 3
+_MOST_TAPED = 20_000_000
 #: With so many groups the posterior is nearly normal, and a rehearsal has nothing to teach.
 _MANY_GROUPS = 100
 _REHEARSALS, _PAIRS = 3, 40
@@ -63,24 +63,50 @@ def sample_hierarchy(
             crowd.aim(bar)
         settled = crowd.warm_up(bar, sweeps // 4)
         run = _kept(crowd, draws, chains, sweeps, bar)
-    return replace(run, converged=run.converged and (settled or run.ess.min() > 20 * walkers))
+    forgotten = bool(settled or run.ess.min() > 20 * walkers)
+    return replace(run, converged=run.converged and forgotten)
+
+
+class _Tape:
+    """The crowd's steps, `thinning` sweeps apart, and kept for replay while there is room."""
+
+    def __init__(self, crowd: Crowd, thinning: int, room: int) -> None:
+        self.thinning, self._crowd, self._room = thinning, crowd, room
+        self._steps: list[Floats] = []
+        self._played = 0
+
+    def advance(self) -> Floats:
+        self._played += 1
+        if self._played <= len(self._steps):
+            return self._steps[self._played - 1]
+        step = self._crowd.advance(self.thinning)
+        if self._played * step.size <= self._room:
+            self._steps.append(step)
+        else:
+            self._steps.clear()
+        return step
+
+    def thin(self) -> None:
+        """Start again, with every second step."""
+        self.thinning, self._steps, self._played = 2 * self.thinning, self._steps[1::2], 0
 
 
 def _kept(crowd: Crowd, draws: int | None, chains: int, sweeps: int, bar: Progress) -> Run:
-    """A set number of draws that falls short of converging is drawn again, further apart."""
+    """If a set number of draws falls short of converging, they are spread over a longer run."""
     walkers, dim = crowd.points().shape
     size = (draws or 0) * chains
     most = max(min(sweeps * walkers // size, _MOST_THINNING), 1) if size else _MOST_THINNING
+    worth = np.clip(1.5 * LEAST_ESS / size, 0.25, 0.6) if size else 0.25
     # The tails take longer to mix than warm-up sees.
-    worth = np.clip(2 * LEAST_ESS / size, 0.25, 0.6) if size else 0.25
     thinning = int(np.clip(round(1.5 * crowd.time * worth), 1, most))
     # Opposed draws help the bulk and not the tails, for which an open-ended run has to wait.
     crowd.menu.finish(opposed=bool(draws) and thinning == 1)
-    retries, run = _RETRIES if size >= 2 * LEAST_ESS else 0, None
+    doublings = _DOUBLINGS if size >= 2 * LEAST_ESS else 0
+    tape, run = _Tape(crowd, thinning, _MOST_TAPED if doublings else 0), None
     while True:
         try:
             run = run_walkers(
-                partial(crowd.advance, thinning),
+                tape.advance,
                 walkers,
                 chains=chains,
                 draws=draws,
@@ -93,9 +119,9 @@ def _kept(crowd: Crowd, draws: int | None, chains: int, sweeps: int, bar: Progre
             if run is None:
                 raise
             return replace(run, interrupted=True)
-        if run.converged or run.interrupted or not retries or thinning == most:
+        if run.converged or run.interrupted or 2 * tape.thinning > min(most, thinning << doublings):
             return run
-        retries, thinning = retries - 1, min(2 * thinning + 1, most)
+        tape.thin()
 
 
 def _rehearsed(

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from odecomp.engines import hierarchy_sampler, stacked
+from odecomp.engines import hierarchy_moves, hierarchy_sampler, hierarchy_warmup, stacked
 from odecomp.engines.hierarchy import Guide, Hierarchy, Team
 from odecomp.engines.hierarchy_flow import Flow
 from odecomp.engines.hierarchy_guide import Lesson
@@ -201,6 +201,19 @@ def test_shapes_are_exact_and_threads_change_no_draw(draws, chains):
     assert one.values.shape == (chains, draws, 3)
     np.testing.assert_array_equal(one.values, two.values)
     np.testing.assert_array_equal(one.extras, two.extras)
+
+
+@pytest.mark.parametrize("room", [0, 10**7])
+def test_set_draws_are_spread_over_a_longer_run_until_they_converge(room, monkeypatch):
+    case = Mixed(12, 30, 1.0)
+    monkeypatch.setattr(hierarchy_moves, "_OPPOSED", 0.85)
+    monkeypatch.setattr(hierarchy_warmup, "_correlation_time", lambda _: 1.0)
+    monkeypatch.setattr(hierarchy_sampler, "_MOST_TAPED", room)
+    run = case.sample(draws=400)
+    assert run.converged
+    assert run.values.shape == (4, 400, 3)
+    monkeypatch.setattr(hierarchy_sampler, "_DOUBLINGS", 0)
+    assert not case.sample(draws=400).converged
 
 
 def test_ctrl_c_returns_the_draws_so_far():
