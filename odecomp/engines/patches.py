@@ -16,9 +16,9 @@ from odecomp.engines.warp import Warped
 
 _NEGLECTED = np.log(5)
 _TOLERATED = 0.003  # the share of the target that may be neglected
-_MOST_ROUNDS = 10
-_MOST_COMPONENTS = 24
-_LEAST_WEIGHT = 0.005
+_MOST_ROUNDS = 14
+_MOST_COMPONENTS = 32
+_LEAST_WEIGHT = 0.01
 
 
 def mend(
@@ -35,8 +35,7 @@ def mend(
     low, lowest = sample.quantiles(sample.values, [0.1, 0.002])
     floor = lowest - 4
     strays = np.vstack([strays[strays[:, -1] > floor], follow_ridges(pool, sample, floor)])
-    # The lower a stray's density, the less mass it stands for.
-    allowance = 1 + 0.7 * np.maximum(low - strays[:, -1], 0)
+    allowance = _allowance(sample, strays, low)
     for turn in range(_MOST_ROUNDS):
         guarded = proposal.defended(WIDE_SHARE)
         neglect = sample.values - sample.log_mass - guarded.log_density(sample.points)
@@ -48,7 +47,7 @@ def mend(
         excess -= ordinary + allowance
         # Each round asks for less, since a fair proposal still beats local moves.
         tolerated = _TOLERATED * (1 + max(turn - 2, 0) / 2)
-        if lacking.sum() < tolerated and not (excess > turn / 8).any() and turn >= least_rounds:
+        if lacking.sum() < tolerated and not (excess > turn / 6).any() and turn >= least_rounds:
             return proposal
         hopeless = turn > 3 and lacking.sum() > 20 * _TOLERATED
         if hopeless or pool.density.evaluations > end or turn == _MOST_ROUNDS - 1:
@@ -59,6 +58,20 @@ def mend(
         proposal = replace(proposal, base=_patched(proposal.base, proposal.undo(seeds)[0].T))
         proposal, sample = _learn(pool, proposal)
     return None
+
+
+def _allowance(sample: Sample, strays: Floats, low: float) -> Floats:
+    """The further neglect that each stray may suffer.
+
+    The deeper it is below `low`, the less mass it stands for. But the further out it is in any
+    coordinate, the more that mass adds to a variance.
+    """
+    left, middle, right = np.array(
+        [sample.quantiles(x, [0.16, 0.5, 0.84]) for x in sample.points.T]
+    ).T
+    reach = (2 * np.abs(strays[:, :-1] - middle) / (right - left + 1e-300)).max(axis=1)
+    depth = np.maximum(low - strays[:, -1], 0)
+    return 1 + depth * np.clip(0.7 * (6 / reach) ** 4, 0.1, 0.7)
 
 
 def _learn(pool: Pool, proposal: Warped) -> tuple[Warped, Sample]:
@@ -76,7 +89,7 @@ def _learn(pool: Pool, proposal: Warped) -> tuple[Warped, Sample]:
     y, log_stretch = proposal.undo(sample.points[kept])
     heights = sample.values[kept] - sample.log_mass + log_stretch
     cover = cover[kept] + log_stretch + np.log(chances[kept] / kept.mean())
-    for _ in range(2):
+    for _ in range(3):
         base = _refit(base, y.T, heights, cover)
     return replace(proposal, base=base), sample
 
