@@ -65,7 +65,7 @@ def _is_thin(pool: Pool) -> bool:
     inside = np.isfinite(sample.values)
     entropy = sample.log_mass - np.average(sample.values[inside], weights=sample.shares[inside])
     shape = Mixture.fit(sample.points, sample.weights, _NORMAL_DF).shapes[0]
-    return bool(np.linalg.slogdet(2 * np.pi * np.e * shape)[1] / 2 - entropy > 0.9)
+    return bool((np.linalg.slogdet(2 * np.pi * shape)[1] + len(shape)) / 2 - entropy > 0.9)
 
 
 def _improve(pool: Pool, mixture: Mixture, end: int) -> tuple[Mixture, Sample]:

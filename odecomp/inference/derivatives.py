@@ -87,7 +87,9 @@ def expand(
         if start is None and not marginal.slack.about_exact:
             # What the splines cannot fit even with no data is their own error, not information.
             blind = replace(marginal, evidence=marginal.evidence.weightless())
-            residuals = residuals - blind.evaluate(values, points * span, True, subjects).residuals
+            own_error = blind.evaluate(values, points * span, True, subjects).residuals
+            assert own_error is not None
+            residuals = residuals - own_error
         weights = np.ones_like(residuals)
         accumulate(nodes, listed, residuals, -residuals, weights, slopes, gradient, information)
         if start is None:

@@ -69,9 +69,11 @@ def defining_integral(A, b, gamma, order, breaks=()):
 
 
 def assert_same(found, expected):
+    """About a curve, r and l are differences of terms as large as R, and share its rounding."""
+    expected = [part.toarray() if hasattr(part, "toarray") else part for part in expected]
+    least = 1e-3 * np.abs(expected[0]).max()
     for one, other in zip(found, expected, strict=True):
-        other = other.toarray() if hasattr(other, "toarray") else other
-        np.testing.assert_allclose(one, other, rtol=0, atol=1e-11 * max(np.abs(other).max(), 1e-3))
+        np.testing.assert_allclose(one, other, rtol=0, atol=1e-11 * max(np.abs(other).max(), least))
 
 
 @pytest.mark.parametrize("seed", range(8))
