@@ -21,7 +21,6 @@ from odecomp.smoothing.marginal import Marginal, columns
 Quadratic = tuple[Floats, Floats, Floats]
 
 _MOST_CELLS = 30_000
-_LARGEST_HESSIAN = 40
 
 
 @dataclass(frozen=True)
@@ -79,17 +78,23 @@ class Objective:
         return value + prior, gradient + pull, curvature
 
     def curvature(self, point: Floats) -> Floats:
-        """The prior's and Fisher's; with slack, where that is only a guide, the true curvature."""
-        guide = self(point[None])[2][0]
-        if not self.marginal.slack or self.space.size > _LARGEST_HESSIAN:
-            return guide
-        steps = np.minimum(0.2 / np.sqrt(np.diag(guide) + 1e-300), 0.05)
-        found = -hessian(self.log_density, point, steps)
-        if not np.isfinite(found).all():
-            return guide
-        # Away from an optimum it can bend the wrong way, but its size still says how far to step.
-        sizes, axes = np.linalg.eigh(found * np.outer(steps, steps))
-        return axes * np.abs(sizes) @ axes.T / np.outer(steps, steps)
+        """The prior's and Fisher's. With slack, that is only a guide for noise and adhesions."""
+        found, spread = self(point[None])[2][0], self.space.having("noise", "adhesion")
+        if not (self.marginal.slack and spread.any()):
+            return found
+
+        def log_density(parts: Floats) -> Floats:
+            points = np.repeat(point[None], len(parts), axis=0)
+            points[:, spread] = parts
+            return self.log_density(points)
+
+        bend = -hessian(log_density, point[spread], np.full(spread.sum(), 0.02))
+        if np.isfinite(bend).all():
+            # Away from an optimum it can bend the wrong way, but its size says how far to step.
+            sizes, axes = np.linalg.eigh(bend)
+            found *= spread[:, None] == spread
+            found[np.ix_(spread, spread)] = axes * np.abs(sizes) @ axes.T
+        return found
 
     def minimize(
         self,

@@ -12,10 +12,16 @@ from odecomp.arrays import Floats
 from odecomp.inference.coordinates import Belief
 from odecomp.inference.located import Located
 from odecomp.inference.unknowns import adhesion_coordinate, written_belief
-from odecomp.smoothing.adhesion import TIGHT, refined_slack, rough_slack, thresholds
+from odecomp.smoothing.adhesion import (
+    TIGHT,
+    refined_slack,
+    relative_levels,
+    rough_slack,
+    thresholds,
+)
 from odecomp.smoothing.kernels.density import NORMAL
 from odecomp.smoothing.kernels.integrate import FREEDOM, MARGINAL
-from odecomp.smoothing.kernels.observe import LOG_DENSITY
+from odecomp.smoothing.kernels.observe import BY_LOCATION, LOG_DENSITY, ON_LOCATION
 from odecomp.smoothing.marginal import Marginal, adhesion_name
 from odecomp.smoothing.numerics import suits_papers
 
@@ -25,8 +31,10 @@ DEFAULT_MEAN = 1e5
 _LEVELS = 10.0 ** np.arange(0, -7, -1)
 #: The posterior mass that may be misplaced by treating an equation as exact.
 _NEGLIGIBLE = 0.005
-#: Nats that refitting the parameters might add to a gain found with them held.
+#: A gain in nats that noise seldom gives. Refitting the parameters can add any amount to it.
 _MARGIN = 4.0
+#: Residuals with more standard errors of serial correlation than this are worth a refit.
+_DRIFTING = 3.0
 #: With slack, noise stays above this share of what it is without.
 _LEAST_NOISE = 2e-3
 #: Above this signal-to-noise ratio for each row, the residuals are rounding error.
@@ -45,7 +53,8 @@ class Slackened:
 def slackened(exact: Located, mode: str, signal: float) -> Slackened:
     """`mode` is "estimate", "exact" or "bic", for the adhesions that the model does not state."""
     model, values = exact.marginal.exact.model, exact.objective.values_at(exact.best)
-    rough = rough_slack(exact.marginal, values)
+    levels = relative_levels(exact.marginal, values)
+    rough = rough_slack(exact.marginal, values, levels)
     threshold = dict(zip(model.states, thresholds(rough, values).tolist(), strict=True))
     written = {
         s: b for s in model.states if (b := written_belief(model.priors.get(adhesion_name(s))))
@@ -53,7 +62,7 @@ def slackened(exact: Located, mode: str, signal: float) -> Slackened:
     unstated = [state for state in model.states if state not in {**model.adhesion, **written}]
     priors = {s: Belief("exponential", (1 / (DEFAULT_MEAN * threshold[s]),)) for s in unstated}
     priors |= written
-    loosening = _Loosening(exact, threshold, priors, bool(model.adhesion or written))
+    loosening = _Loosening(exact, threshold, levels, priors, bool(model.adhesion or written))
 
     starts: dict[str, float] = {}
     if signal < _NOISE_FREE * np.sqrt(exact.marginal.evidence.measurements.weight.sum()):
@@ -100,21 +109,38 @@ def _promising(
         explained = ((2 * gain + freedom) / rows.weight.sum()).clip(None, 1 - 1e-12)
         gain = np.fmax(gain, -0.5 * (rows.weight.sum() * np.log1p(-explained) + freedom))
 
-    found = {}
+    found, drifting = {}, _serial_correlation(exact) > _DRIFTING
     for (state, prior), gains in zip(priors.items(), gain.reshape(-1, len(_LEVELS)), strict=True):
         gamma, gains = threshold[state] * _LEVELS, np.nan_to_num(gains, nan=-np.inf)
         log_prior = prior.log_density(gamma, False) + np.log(gamma * np.log(10))
-        hoped = np.minimum(gains + _MARGIN * (gains > _MARGIN), 600)
-        misplaced = np.nansum(np.exp(log_prior) * np.abs(np.expm1(hoped)))
-        if misplaced > _NEGLIGIBLE or not prior.from_normal(-2.5) > 10 * gamma[0]:
+        misplaced = np.nansum(np.exp(log_prior) * np.abs(np.expm1(gains.clip(None, _MARGIN))))
+        if drifting or gains.max() > _MARGIN:
+            found[state] = float(gamma[max(gains.argmax(), 2 * drifting)])
+        elif misplaced > _NEGLIGIBLE or not prior.from_normal(-2.5) > 10 * gamma[0]:
             found[state] = float(gamma[np.nan_to_num(log_prior + gains, nan=-np.inf).argmax()])
     return found
+
+
+def _serial_correlation(exact: Located) -> float:
+    """Of each observation's residuals, in standard errors: the greatest.
+
+    The scan holds the parameters, so it misses a misfit that they have bent to absorb.
+    """
+    details = exact.marginal.evaluate(exact.objective.values_at(exact.best), 1, True).details
+    assert details is not None
+    residuals = details[BY_LOCATION, :, 0] / np.sqrt(details[ON_LOCATION, :, 0] + 1e-300)
+    observation, most = exact.marginal.evidence.measurements.observation, 0.0
+    for index in range(len(exact.marginal.exact.model.observations)):
+        own = np.nan_to_num(residuals[observation == index], posinf=0, neginf=0)
+        most = max(most, own[1:] @ own[:-1] * np.sqrt(len(own)) / (own @ own + 1e-300))
+    return most
 
 
 @dataclass(frozen=True)
 class _Loosening:
     exact: Located
     threshold: dict[str, float]
+    levels: tuple[float, ...]
     priors: dict[str, Belief]
     stated: bool
 
@@ -147,7 +173,9 @@ class _Loosening:
             fixed={**exact.space.fixed, **{adhesion_name(s): value for s, value in fixed.items()}},
         )
         tightest = tuple(TIGHT * threshold for threshold in self.threshold.values())
-        numerics = replace(exact.numerics, tightest=tightest, papers=self.papers)
+        numerics = replace(
+            exact.numerics, tightest=tightest, papers=self.papers, levels=self.levels
+        )
         return replace(exact.in_space(space), numerics=numerics)
 
     def _optimise(self, loose: Located, points: Floats) -> Located:

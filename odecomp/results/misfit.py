@@ -18,7 +18,7 @@ from odecomp.results.prediction import generator
 from odecomp.results.residuals import bin_means, some_subjects, thinned, time_bins
 from odecomp.results.scenarios import central
 from odecomp.simulation.noise import draw
-from odecomp.smoothing.adhesion import TIGHT, rough_slack, thresholds
+from odecomp.smoothing.adhesion import TIGHT, relative_levels, rough_slack, thresholds
 from odecomp.smoothing.evidence import evidence_of
 from odecomp.smoothing.kernels.observe import BY_LOCATION, LOCATION, ON_LOCATION, SCALE
 from odecomp.smoothing.marginal import Marginal, adhesion_name
@@ -45,7 +45,8 @@ def misfit_of(outcome: Outcome, states: list[str]) -> Misfit:
     values = {n: x[who] if n in outcome.subject_values else x for n, x in central(outcome).items()}
     dataset = thinned(dataset, _MOST_ROWS)
     exact = exact_marginal(outcome.model, dataset, outcome.numerics)
-    rough = rough_slack(exact, values)
+    levels = relative_levels(exact, values)
+    rough = rough_slack(exact, values, levels)
     assert rough.slack is not None
     nodes, weight = rough.slack.mesh.nodes, rough.slack.mesh.at_nodes.weight
     threshold, loosened = thresholds(rough, values), list(map(outcome.model.states.index, states))
@@ -58,6 +59,9 @@ def misfit_of(outcome: Outcome, states: list[str]) -> Misfit:
     named = values | dict(zip(map(adhesion_name, outcome.model.states), gamma, strict=True))
     bins = _between_visits(dataset, nodes.time)
     weighting = np.sqrt(weight[:, None] * gamma[loosened, each])
+    if levels:
+        curves = exact.exact.read(exact.exact.batch(values, 1), nodes, exact.resolution)[0, :, :, 0]
+        weighting /= np.maximum(np.abs(curves) / levels, 1)[:, loosened]
 
     def residual(marginal: Marginal) -> Floats:
         found = marginal.evaluate(named, len(states), details=True).residuals

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import sympy
 
 from odecomp.arrays import Floats
 from odecomp.data.records import LATE
@@ -18,15 +19,40 @@ from odecomp.smoothing.numerics import Numerics, chosen_knots, row_times, tied_s
 TIGHT = 1e4
 
 _ROUNDS = 5
+#: Stands for infinity, which a saved result's JSON cannot hold.
+_NO_LEVEL = 1e300
 _MOST_SPLITS = 16
 
 
-def rough_slack(marginal: Marginal, values: Values) -> Marginal:
+def relative_levels(marginal: Marginal, values: Values) -> tuple[float, ...]:
+    """`Slack.levels`, for the states with no stated adhesion whose noise follows their size.
+
+    Slack of one size that suits such a state's tail would be nothing at its peak. Each level is
+    the state's least value at the rows, so the adhesion is the tightest along the curve.
+    """
+    model = marginal.exact.model
+    logs = [log for o in model.observations for log in o.location.atoms(sympy.log)]
+    parts = [*logs, *(observation.scale for observation in model.observations)]
+    stated = {*model.adhesion, *(s for s in model.states if adhesion_name(s) in model.priors)}
+    relative = [
+        s not in stated and any(p.has(sympy.Symbol(s)) for p in parts) for s in model.states
+    ]
+    if not any(relative):
+        return ()
+    curves = np.abs(
+        np.nan_to_num(replace(marginal, slack=None).evaluate(values, 1).curves[0, :, :, 0])
+    )
+    least = np.where(curves > 0, curves, np.inf).min(axis=0, initial=np.inf)
+    levels = np.maximum(least, 1e-6 * curves.max(axis=0, initial=0))
+    return tuple(np.where(relative, np.minimum(levels, _NO_LEVEL), _NO_LEVEL).tolist())
+
+
+def rough_slack(marginal: Marginal, values: Values, levels: tuple[float, ...] = ()) -> Marginal:
     """Coarse slack, linearised once about the exact curves: enough to see what loosening gains."""
     d = marginal.exact.program.states
     knots = chosen_knots(marginal.exact, values, Resolution(1e-3))
     wanted = np.concatenate([row_times(marginal.evidence, max(8, 60 // d)), knots])
-    loose = tied_slack(marginal, wanted, 3, None)
+    loose = tied_slack(marginal, wanted, 3, None, levels=levels)
     assert loose.slack is not None
     return replace(loose, slack=replace(loose.slack, steps=1))
 
@@ -45,7 +71,9 @@ def thresholds(rough: Marginal, values: Values) -> Floats:
         signal = np.nansum(np.where(np.isfinite(location), information * location**2 + 1, 1))
     occasions = rough.exact.dataset.occasions
     span = (occasions.end - occasions.start).mean() or 1.0
-    gamma = span * signal / _sizes(rough, values) ** 2
+    assert rough.slack is not None
+    sizes = np.minimum(_sizes(rough, values), rough.slack.levels or np.inf)
+    gamma = span * signal / sizes**2
     # Where the data see little or nothing of a state, its slack is judged by its own size.
     least = gamma * min(100 / signal, 1)
     for _ in range(_ROUNDS):

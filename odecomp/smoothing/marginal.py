@@ -36,6 +36,8 @@ class Slack:
     tightest: Floats | None
     #: Inner steps. One is exact for a linear Gaussian model.
     steps: int = _INNER_STEPS
+    #: For each state, the level beyond which its slack is relative to the curve. Empty: none.
+    levels: tuple[float, ...] = ()
 
     def within_reach(self, gamma: Floats) -> Floats:
         """Adhesions, as (state, batch), that mean the same but leave the factors their digits."""
@@ -191,7 +193,8 @@ class Marginal:
         integrate.integrate(
             exact.program, penalty_blocks(d, exact.kernel.entries), mesh, self.evidence.moments,
             self.evidence.measurements, exact.subject, occasions, batch.slots,
-            np.ascontiguousarray(batch.to_lanes(gamma).swapaxes(0, 1)), slack.about_exact,
+            np.ascontiguousarray(batch.to_lanes(gamma).swapaxes(0, 1)),
+            np.array(slack.levels or [np.inf] * d), slack.about_exact,
             slack.steps, integrate.Curves(nodes, result.curves, c, residuals, noise),
             aligned_cells(cells), totals,
         )  # fmt: skip

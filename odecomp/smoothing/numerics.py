@@ -37,6 +37,8 @@ class Numerics:
     splits: int = 1
     #: The splines on the user's knots are the curves themselves, as in the papers.
     papers: bool = False
+    #: `Slack.levels`.
+    levels: tuple[float, ...] = ()
 
 
 def numerics_of(model: Model, dataset: Dataset, knots: Knots | None, order: int | None) -> Numerics:
@@ -91,16 +93,23 @@ def with_slack(marginal: Marginal, numerics: Numerics, reference: Values) -> Mar
         cuts = tied_splines(exact.dataset, wanted, order, numerics.splits).points
         fewer = condensed(exact.model, exact.dataset, marginal.evidence, cuts, max(order, 6))
         marginal = replace(marginal, evidence=fewer)
-    return tied_slack(marginal, wanted, order, np.array(numerics.tightest), numerics.splits)
+    return tied_slack(
+        marginal, wanted, order, np.array(numerics.tightest), numerics.splits, numerics.levels
+    )
 
 
 def tied_slack(
-    marginal: Marginal, wanted: Keys, order: int, tightest: Floats | None, splits: int = 1
+    marginal: Marginal,
+    wanted: Keys,
+    order: int,
+    tightest: Floats | None,
+    splits: int = 1,
+    levels: tuple[float, ...] = (),
 ) -> Marginal:
     exact = marginal.exact
     splines = tied_splines(exact.dataset, wanted, order, splits)
     mesh = build_mesh(exact.dataset, splines, marginal.evidence.rows, exact.program.states)
-    slack = Slack(splines, mesh, True, tightest)
+    slack = Slack(splines, mesh, True, tightest, levels=levels)
     linear = exact.kernel.linear and exact.kernel.gaussian
     return replace(marginal, slack=replace(slack, steps=1) if linear else slack)
 

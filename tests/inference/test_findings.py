@@ -4,7 +4,16 @@ from functools import partial
 
 import numpy as np
 import pytest
-from oracles import assert_posterior, bateman, codes, gaussian, grid_posterior, solved
+from oracles import (
+    assert_posterior,
+    assert_summary,
+    bateman,
+    codes,
+    dense_marginal,
+    gaussian,
+    grid_posterior,
+    solved,
+)
 
 import odecomp as oc
 
@@ -78,6 +87,20 @@ def test_the_misfit_names_its_equation(run):
     assert "equation for y:" in message(result, "ode-misfit")
 
 
+@METHODS
+@pytest.mark.parametrize("noise", ["lognormal(log(x), s)", "normal(x, s*x)", "poisson(x)"])
+def test_a_second_phase_is_a_misfit_under_any_noise(run, noise):
+    t, rng = np.linspace(0, 10, 30), np.random.default_rng(0)
+    mean = 7000 * np.exp(-2 * t) + 1000 * np.exp(-t / 2)
+    y = rng.poisson(mean) if noise.startswith("poisson") else rng.lognormal(np.log(mean), 0.05)
+    assert codes(run(f"dx = -k*x; y ~ {noise}", {"time": t, "y": y})) == ["ode-misfit"]
+
+
+@METHODS
+def test_rows_that_are_all_censored_only_bound_a_rate(run):
+    assert "not-identified" in codes(run(DECAY, {"time": T[3:], "x": ["<1"] * 97}))
+
+
 def test_too_few_draws_have_not_converged():
     assert codes(oc.sample(DECAY, decay(0), seed=1, draws=20)) == ["not-converged"]
 
@@ -136,6 +159,21 @@ def test_a_fixed_adhesion_gives_the_kalman_filters_posterior():
     )
     model = f"{DECAY}; adhesion(x) = 30; sigma_x ~ uniform(0, 1); k ~ uniform(0, 2)"
     assert_posterior(oc.sample(model, table, seed=1, draws=1000), expected)
+
+
+def test_coarse_given_knots_give_the_papers_posterior():
+    table, knots = {name: column[::4] for name, column in decay(3, 0.5).items()}, [0, 3, 6, 10]
+
+    def log_density(k):
+        return dense_marginal(
+            lambda t: np.array([[-k]]), lambda t: [0], [30], knots, 4, [10], table["time"],
+            np.eye(1), table["x"][:, None], 0.1,
+        )  # fmt: skip
+
+    expected = grid_posterior(np.vectorize(log_density), k=np.linspace(0.38, 0.62, 25))
+    model = f"{DECAY}; x ~ normal(x, 0.1); adhesion(x) = 30; k ~ uniform(0, 2)"
+    assert_posterior(oc.sample(model, table, knots=knots, order=4, seed=1), expected)
+    assert_summary(oc.fit(model, table, knots=knots, order=4), expected, 0.1, 0.05)
 
 
 def test_the_reported_likelihood_is_that_at_the_maximum():

@@ -34,7 +34,7 @@ class Blocks(NamedTuple):
 
 
 class System(NamedTuple):
-    """Cells for one occasion: the kernel's, then R's band, R c + r, and one value a state."""
+    """Cells for one occasion: the kernel's, then R's band, R c + r, and three values a state."""
 
     r: Any
     band: Any
@@ -51,7 +51,8 @@ def assemble(
     occasion: int,
     baseline: Any,
     obeys: bool,
-    gamma: Any,
+    adhesion: Any,
+    levels: Any,
     c: Any,
     system: Any,
     residuals: Any,
@@ -59,10 +60,12 @@ def assemble(
     """Add to the band and gradient, and return the penalty at `c`.
 
     If `obeys`, the baseline solves the ODE. Otherwise it holds only initial values and doses.
+    Where a state's baseline is beyond its level, its slack grows in proportion.
     `residuals` receives the ODE's residuals, weighted so that their squares sum to the penalty.
     """
     d, order = program.states, basis.value.shape[1]
     r, band, gradient, misfit = system
+    gamma = misfit + 2 * d
     f, A = r + program.outputs_at, r + (program.outputs_at + d)
     penalty = lanes.full(0.0)
     for q in range(nodes.first[occasion], nodes.first[occasion + 1]):
@@ -72,6 +75,7 @@ def assemble(
             lanes.call(program.address, HOLD, r)
         for k in range(d):
             r[1 + k], misfit[k] = baseline[q * d + k], 0.0
+            gamma[k] = adhesion[k] / lanes.maximum((r[1 + k] / levels[k]) ** 2, 1.0)
         if obeys:
             lanes.call(program.address, DYNAMICS, r)
             for k in range(d):
@@ -129,6 +133,7 @@ def assemble_alone(
     basis: Any,
     slots: Any,
     gamma: Any,
+    levels: Any,
     c: Any,
     memory: Any,
     band: Any,
@@ -144,6 +149,6 @@ def assemble_alone(
     return lanes.largest(
         assemble(
             program, blocks, nodes, basis, 0, zeros, False,
-            lanes.cells(gamma), lanes.cells(c), system, residuals,
+            lanes.cells(gamma), levels, lanes.cells(c), system, residuals,
         )
     )  # fmt: skip

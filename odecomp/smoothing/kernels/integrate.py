@@ -51,7 +51,7 @@ class Curves(NamedTuple):
 
 def work_cells(program: Any, slots: int, size: int, order: int) -> int:
     d = program.states
-    return int(program.slots_at + slots + 2 * d + size * (2 * order * d + 6))
+    return int(program.slots_at + slots + 3 * d + size * (2 * order * d + 6))
 
 
 @entry
@@ -65,6 +65,7 @@ def integrate(
     occasions: Any,
     slots: Any,
     gamma: Any,
+    levels: Any,
     obeys: bool,
     iterations: int,
     curves: Any,
@@ -82,7 +83,7 @@ def integrate(
         begin = mesh.first[occasion]
         size = mesh.first[occasion + 1] - begin
         outline = mesh.outline[begin : begin + size]
-        g1 = misfit + 2 * d
+        g1 = misfit + 3 * d
         M1 = g1 + size
         g2 = M1 + size * width
         M2 = g2 + size
@@ -101,7 +102,7 @@ def integrate(
                 g1[i] = 0.0
             penalty = assemble(
                 program, blocks, mesh.nodes, mesh.at_nodes, occasion, at_nodes, obeys,
-                lanes.cells(gamma) + group * d, c, system, residuals,
+                lanes.cells(gamma) + group * d, levels, c, system, residuals,
             )  # fmt: skip
             for i in range(size):
                 g2[i] = -g1[i]
