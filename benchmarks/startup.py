@@ -1,5 +1,6 @@
 """Seconds of whole processes on the oral model, beside nutpie from import to last draw."""
 
+import compileall
 import os
 import resource
 import subprocess
@@ -8,6 +9,7 @@ import time
 from pathlib import Path
 from statistics import median
 
+import odecomp
 from benchmarks import nutpie, workloads
 from benchmarks.bench import Absent, Bench
 from benchmarks.tables import Row, against
@@ -16,6 +18,8 @@ _REPEATS = 3
 
 
 def run(bench: Bench) -> list[Row]:
+    # pip does this for the peers, but not for a checkout.
+    compileall.compile_dir(Path(odecomp.__file__).parent, quiet=2)
     model, data = workloads.model_file("oral"), nutpie.data_files(bench, "oral")[0]
     cache = bench.folder / "cache"
     values = [f"--set={name}={value}" for name, value in workloads.ORAL_TRUTH.items()]

@@ -56,7 +56,9 @@ class Centred:
     def _log_jeffreys(self, block: Block, points: Floats, values: dict[str, Any]) -> Floats:
         """Jeffreys' prior as a density over the block's coordinates."""
         coordinates = self._space.coordinates
-        total: Any = sum(coordinates[i].value(points[:, i], values)[1] for i in self._blocks[block])
+        total: Any = sum(
+            coordinates[i].log_slope(points[:, i], values) for i in self._blocks[block]
+        )
         for name, scale in zip(block.names, block.scales, strict=True):
             x = values[name]
             run = 1 if scale == "plain" else x if scale == "log" else x * (1 - x)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -77,28 +78,41 @@ class Coordinate:
     def bounded(self) -> bool:
         return bool(self.above or self.below or self.lower > -np.inf or self.upper < np.inf)
 
+    @cached_property
+    def _fixed_limits(self) -> tuple[Any, Any]:
+        low = max(self.lower, self.floor)
+        return low if low > -np.inf else None, self.upper if self.upper < np.inf else None
+
     def limits(self, values: Mapping[str, Any]) -> tuple[Any, Any]:
         """None for a side with no bound."""
-        low = max(self.lower, self.floor) if max(self.lower, self.floor) > -np.inf else None
-        high = self.upper if self.upper < np.inf else None
+        low, high = self._fixed_limits
         for bound in evaluate(self.above, values) if self.above else ():
             low = bound if low is None else np.maximum(low, bound)
         for bound in evaluate(self.below, values) if self.below else ():
             high = bound if high is None else np.minimum(high, bound)
         return low, high
 
-    def value(self, z: Floats, values: Mapping[str, Any]) -> tuple[Floats, Any]:
-        """The value and the log of its derivative, which is NaN where the bounds leave no room."""
+    def value(self, z: Floats, values: Mapping[str, Any]) -> Floats:
         if self.linear:
-            return self.centre + self.scale * z, np.log(abs(self.scale))
+            return self.centre + self.scale * z
         low, high = self.limits(values)
         if low is None and high is None:
-            return self.centre + self.scale * np.sinh(z), np.log(self.scale * np.cosh(z))
+            return self.centre + self.scale * np.sinh(z)
         if low is None or high is None:
             gap = self.scale * np.exp(z)
-            return high - gap if low is None else low + gap, z + np.log(self.scale)
-        share = special.expit(z)
-        return low + (high - low) * share, np.log((high - low) * share * special.expit(-z))
+            return high - gap if low is None else low + gap
+        return low + (high - low) * special.expit(z)
+
+    def log_slope(self, z: Floats, values: Mapping[str, Any]) -> Any:
+        """Of `value`. NaN where the bounds leave no room."""
+        if self.linear:
+            return np.log(abs(self.scale))
+        low, high = self.limits(values)
+        if low is None and high is None:
+            return np.log(self.scale * np.cosh(z))
+        if low is None or high is None:
+            return z + np.log(self.scale)
+        return np.log((high - low) * special.expit(z) * special.expit(-z))
 
     def free(self, x: Any, values: Mapping[str, Any]) -> Any:
         """The inverse of `value`. Not finite outside the bounds."""

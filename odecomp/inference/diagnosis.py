@@ -68,6 +68,8 @@ def not_identified(space: Space, open_: Bools) -> list[Finding]:
 def multiple_optima(located: Located, open_: Bools, mixed: bool) -> list[Finding]:
     """`mixed` says that the result is a posterior over all the optima."""
     space, optima = located.space, located.optima
+    if len(optima.value) == 1:
+        return list(located.findings)
     values, _ = space.evaluate(optima.point)
     errors = np.sqrt(np.abs(np.diagonal(inverse(optima.curvature), 0, 1, 2)))
     apart = np.abs(optima.point - optima.point[0]) > np.maximum(np.minimum(errors, errors[0]), 0.02)

@@ -37,7 +37,8 @@ def estimate(
         freedom = max(rows - spent["df"], 1.0)
         evidence = located.marginal.evidence.spending(max(rows - freedom, 0))
         located = located.with_marginal(replace(located.marginal, evidence=evidence))
-        located = located.polished(free=noise)
+        widening = 0 if model.functions else np.log(rows / freedom) / 2
+        located = located.polished(located.optima.point + noise * widening, free=noise)
 
     bounded, (linear, point) = located.space, _linearised(located, information)
     space, objective = linear.space, linear.objective

@@ -104,11 +104,8 @@ def check_zero_predictions(marginal: Marginal, values: Mapping[str, Any]) -> Non
     rows = marginal.evidence.measurements
     if not rows.family.any():
         return
-    details = replace(marginal, slack=None).evaluate(values, 1, True).details
-    assert details is not None
-    bad = (
-        (rows.family > 0) & (details[LOCATION, :, 0] == 0) & (rows.value > 0) & (rows.censored <= 0)
-    )
+    location = replace(marginal, slack=None).details(values)[LOCATION]
+    bad = (rows.family > 0) & (location == 0) & (rows.value > 0) & (rows.censored <= 0)
     if bad.any():
         listed = np.sort(marginal.evidence.rows.source[bad])
         name = marginal.exact.model.observations[rows.observation[bad.argmax()]].name

@@ -102,7 +102,9 @@ class LogLikelihood:
             return marginal
         if self._papers and all(given):
             return self._papers
-        tightest = TIGHT * thresholds(rough_slack(marginal, values), values)
+        tightest = TIGHT * thresholds(
+            rough_slack(marginal, values), values, marginal.details(values)
+        )
         numerics = replace(self._numerics, tightest=tuple(tightest), papers=suits_papers(marginal))
         loose, _ = refined_slack(marginal, numerics, values)
         self._papers = loose if numerics.papers and np.isfinite(tightest).all() else None

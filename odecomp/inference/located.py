@@ -61,6 +61,8 @@ class Located:
         are greatest in the order written. That puts absorption before elimination."""
         optima = self.optima
         tied = np.flatnonzero(optima.value < optima.value[0] + within)
+        if len(tied) == 1:
+            return self
         points = optima.point[tied]
         distance = np.abs(self.space.locate(start, points) - points).sum(axis=1)
         first = tied[np.lexsort((*(-points.round(1).T[::-1]), distance.round(1)))[0]]
@@ -108,11 +110,9 @@ def resolved(located: Located) -> tuple[Located, float]:
 def _spline_error(marginal: Marginal, values: Values, tolerance: float) -> tuple[float, float]:
     """The distance, in units of the noise, between the curves and those on much finer knots."""
     coarse, fine = (
-        replace(marginal, resolution=Resolution(level)).evaluate(values, 1, details=True).details
+        replace(marginal, resolution=Resolution(level)).details(values)
         for level in (tolerance, max(tolerance / 300, _FINEST / 10))
     )
-    assert coarse is not None
-    assert fine is not None
     gap = np.nan_to_num(coarse - fine, posinf=0, neginf=0)
     squares = fine[ON_LOCATION] * gap[LOCATION] ** 2 + fine[ON_SCALE] * gap[SCALE] ** 2
     signal = np.nan_to_num(fine[ON_LOCATION] * fine[LOCATION] ** 2, posinf=0)

@@ -116,4 +116,5 @@ class Objective:
                 return value, gradient, curvature
             return value, gradient * free, curvature * np.outer(free, free) + np.diag(~free)
 
-        return minimize(restricted, starts, tolerance=tolerance, longest_step=2.0, **options)
+        options.setdefault("longest_step", 2.0)
+        return minimize(restricted, starts, tolerance=tolerance, **options)

@@ -13,12 +13,13 @@ from odecomp.engines.newton import Minima
 from odecomp.inference.continuation import tighten
 from odecomp.inference.objective import Objective
 from odecomp.inference.scales import Scales
+from odecomp.inference.serial import serial_correlations
 from odecomp.inference.space import Space
 from odecomp.language.derivatives import jacobian_entries
 from odecomp.language.functions import Comparison
 from odecomp.language.model import Model, Prior
-from odecomp.smoothing.exact import Resolution
-from odecomp.smoothing.kernels.observe import BY_LOCATION, LOCATION, ON_LOCATION
+from odecomp.smoothing.exact import ExactCurves, Resolution
+from odecomp.smoothing.kernels.observe import LOCATION
 
 _ROUGH = Resolution(tolerance=1e-3, budget=600)
 #: For each round: how many times the usual number of starts, the points tried for each start, their
@@ -83,8 +84,10 @@ def search(objective: Objective, scales: Scales, start: Mapping[str, Any]) -> Op
     # In e-folds of the rough rates: up to an oscillation of two rows a period.
     fastest = np.log(min(np.diff(rough.marginal.evidence.moments.first).max() + 1, 300))
     optima = None
-    if kernel.gaussian and _is_regression(rough.marginal.exact.model):
-        optima = _descend(rough, _scatter(space, scales, 1.0, 1, rng), None, damping=1e-6)
+    if is_regression(rough.marginal.exact):
+        optima = _descend(
+            rough, _scatter(space, scales, 1.0, 1, rng), None, damping=1e-9, longest_step=1e3
+        )
         if optima.converged.any():
             return optima
     if start:
@@ -114,9 +117,13 @@ def search(objective: Objective, scales: Scales, start: Mapping[str, Any]) -> Op
     return optima
 
 
-@lru_cache(maxsize=128)
-def _is_regression(model: Model) -> bool:
+def is_regression(exact: ExactCurves) -> bool:
     """Whether the measurements are linear in all unknowns together, which leaves one optimum."""
+    return exact.kernel.gaussian and _is_jointly_linear(exact.model)
+
+
+@lru_cache(maxsize=128)
+def _is_jointly_linear(model: Model) -> bool:
     starts = [value for value in model.initial.values() if not isinstance(value, Prior)]
     parts = [*model.rhs, *starts, *(observation.location for observation in model.observations)]
     names = [*model.states, *model.parameters, *model.functions]
@@ -181,9 +188,10 @@ def _best(objective: Objective, points: Floats, count: int) -> Floats:
 
 
 def _descend(
-    objective: Objective, starts: Floats, before: Optima | None, damping: float = 1e-2
+    objective: Objective, starts: Floats, before: Optima | None, **options: float
 ) -> Optima:
-    found = objective.minimize(starts, 1e-2, iterations=80, damping=damping, hopeless=_Race())
+    settings: dict[str, Any] = {"iterations": 80, "damping": 1e-2, "hopeless": _Race(), **options}
+    found = objective.minimize(starts, 1e-2, **settings)
     if before is None:
         return distinct(found)
     new = Optima(found.point, found.value, found.curvature, found.converged, np.ones(len(starts)))
@@ -210,18 +218,11 @@ def _looks_like_noise(objective: Objective, optima: Optima) -> bool:
     if not len(optima.value):
         return False
     marginal = objective.marginal
-    details = marginal.evaluate(objective.values_at(optima.point[0]), 1, details=True).details
-    assert details is not None
-    residuals = np.nan_to_num(details[BY_LOCATION, :, 0] / np.sqrt(details[ON_LOCATION, :, 0]))
-    which, occasion = marginal.evidence.measurements.observation, marginal.evidence.rows.occasion
     if marginal.exact.dataset.subjects > 1:
         return True  # subjects differ from their pool in ways that are all serial
-    measured = marginal.evidence.measurements
-    left = np.nanmean(np.square(measured.value - details[LOCATION, :, 0]))
-    if left > 0.3 * measured.value.var():
+    details = marginal.details(objective.values_at(optima.point[0]))
+    measured = marginal.evidence.measurements.value
+    if np.nanmean(np.square(measured - details[LOCATION])) > 0.3 * measured.var():
         return False  # sparse rows of an oscillation that has been missed look like noise too
-    for observation in np.unique(which):
-        own, same = residuals[which == observation], np.diff(occasion[which == observation]) == 0
-        if (own[1:] * own[:-1] * same).sum() > min(2.5 / np.sqrt(len(own)), 0.5) * (own @ own):
-            return False
-    return bool(optima.converged[0])
+    correlations, errors = serial_correlations(marginal.evidence, details)
+    return bool(optima.converged[0] and (correlations <= np.minimum(2.5 * errors, 0.5)).all())

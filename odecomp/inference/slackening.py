@@ -11,6 +11,8 @@ import numpy as np
 from odecomp.arrays import Floats
 from odecomp.inference.coordinates import Belief
 from odecomp.inference.located import Located
+from odecomp.inference.serial import serial_correlations
+from odecomp.inference.space import Space
 from odecomp.inference.unknowns import adhesion_coordinate, written_belief
 from odecomp.smoothing.adhesion import (
     TIGHT,
@@ -19,9 +21,10 @@ from odecomp.smoothing.adhesion import (
     rough_slack,
     thresholds,
 )
+from odecomp.smoothing.exact import Values
 from odecomp.smoothing.kernels.density import NORMAL
 from odecomp.smoothing.kernels.integrate import FREEDOM, MARGINAL
-from odecomp.smoothing.kernels.observe import BY_LOCATION, LOG_DENSITY, ON_LOCATION
+from odecomp.smoothing.kernels.observe import LOG_DENSITY
 from odecomp.smoothing.marginal import Marginal, adhesion_name
 from odecomp.smoothing.numerics import suits_papers
 
@@ -33,8 +36,6 @@ _LEVELS = 10.0 ** np.arange(0, -7, -1)
 _NEGLIGIBLE = 0.005
 #: A gain in nats that noise seldom gives. Refitting the parameters can add any amount to it.
 _MARGIN = 4.0
-#: Residuals with more standard errors of serial correlation than this are worth a refit.
-_DRIFTING = 3.0
 #: With slack, noise stays above this share of what it is without.
 _LEAST_NOISE = 2e-3
 #: Above this signal-to-noise ratio for each row, the residuals are rounding error.
@@ -54,8 +55,8 @@ def slackened(exact: Located, mode: str, signal: float) -> Slackened:
     """`mode` is "estimate", "exact" or "bic", for the adhesions that the model does not state."""
     model, values = exact.marginal.exact.model, exact.objective.values_at(exact.best)
     levels = relative_levels(exact.marginal, values)
-    rough = rough_slack(exact.marginal, values, levels)
-    threshold = dict(zip(model.states, thresholds(rough, values).tolist(), strict=True))
+    rough, details = rough_slack(exact.marginal, values, levels), exact.marginal.details(values)
+    threshold = dict(zip(model.states, thresholds(rough, values, details).tolist(), strict=True))
     written = {
         s: b for s in model.states if (b := written_belief(model.priors.get(adhesion_name(s))))
     }
@@ -66,7 +67,7 @@ def slackened(exact: Located, mode: str, signal: float) -> Slackened:
 
     starts: dict[str, float] = {}
     if signal < _NOISE_FREE * np.sqrt(exact.marginal.evidence.measurements.weight.sum()):
-        starts = _promising(rough, exact, threshold, priors)
+        starts = _promising(rough, exact.space, values, details, threshold, priors)
     sampling = exact.space.density
     needed = (
         list(written) if loosening.papers or not sampling else [s for s in written if s in starts]
@@ -91,10 +92,15 @@ def slackened(exact: Located, mode: str, signal: float) -> Slackened:
 
 
 def _promising(
-    rough: Marginal, exact: Located, threshold: dict[str, float], priors: dict[str, Belief]
+    rough: Marginal,
+    space: Space,
+    values: Values,
+    details: Floats,
+    threshold: dict[str, float],
+    priors: dict[str, Belief],
 ) -> dict[str, float]:
     """The equations whose slack may matter, each with its likeliest loose adhesion."""
-    values, states = exact.objective.values_at(exact.best), list(threshold)
+    states = list(threshold)
     scanned = np.array([states.index(state) for state in priors], np.int64)
     factors = np.full((len(states), len(scanned) * len(_LEVELS) + 1), TIGHT)
     factors[scanned.repeat(len(_LEVELS)), np.arange(factors.shape[1] - 1)] = np.tile(
@@ -104,36 +110,25 @@ def _promising(
     totals = rough.totals({**values, **named}, factors.shape[1])
     gain, freedom = totals[MARGINAL, :-1] - totals[MARGINAL, -1], totals[FREEDOM, :-1]
     rows = rough.evidence.measurements
-    if exact.space.having("noise").any() and (rows.family == NORMAL).all():
+    if space.having("noise").any() and (rows.family == NORMAL).all():
         # Noise that the slack explains is no longer noise.
         explained = ((2 * gain + freedom) / rows.weight.sum()).clip(None, 1 - 1e-12)
         gain = np.fmax(gain, -0.5 * (rows.weight.sum() * np.log1p(-explained) + freedom))
 
-    found, drifting = {}, _serial_correlation(exact) > _DRIFTING
+    # The scan holds the parameters, and so misses a misfit that they have bent to absorb.
+    correlations, errors = serial_correlations(rough.evidence, details)
+    # The more equations, the greater is the best gain that chance gives.
+    found, rare = {}, _MARGIN + np.log(len(states))
+    drifting = bool((correlations > np.sqrt(2 * rare) * errors).any())
     for (state, prior), gains in zip(priors.items(), gain.reshape(-1, len(_LEVELS)), strict=True):
         gamma, gains = threshold[state] * _LEVELS, np.nan_to_num(gains, nan=-np.inf)
         log_prior = prior.log_density(gamma, False) + np.log(gamma * np.log(10))
-        misplaced = np.nansum(np.exp(log_prior) * np.abs(np.expm1(gains.clip(None, _MARGIN))))
-        if drifting or gains.max() > _MARGIN:
+        misplaced = np.nansum(np.exp(log_prior) * np.abs(np.expm1(np.minimum(gains, _MARGIN))))
+        if drifting or gains.max() > rare:
             found[state] = float(gamma[max(gains.argmax(), 2 * drifting)])
         elif misplaced > _NEGLIGIBLE or not prior.from_normal(-2.5) > 10 * gamma[0]:
             found[state] = float(gamma[np.nan_to_num(log_prior + gains, nan=-np.inf).argmax()])
     return found
-
-
-def _serial_correlation(exact: Located) -> float:
-    """Of each observation's residuals, in standard errors: the greatest.
-
-    The scan holds the parameters, so it misses a misfit that they have bent to absorb.
-    """
-    details = exact.marginal.evaluate(exact.objective.values_at(exact.best), 1, True).details
-    assert details is not None
-    residuals = details[BY_LOCATION, :, 0] / np.sqrt(details[ON_LOCATION, :, 0] + 1e-300)
-    observation, most = exact.marginal.evidence.measurements.observation, 0.0
-    for index in range(len(exact.marginal.exact.model.observations)):
-        own = np.nan_to_num(residuals[observation == index], posinf=0, neginf=0)
-        most = max(most, own[1:] @ own[:-1] * np.sqrt(len(own)) / (own @ own + 1e-300))
-    return most
 
 
 @dataclass(frozen=True)

@@ -79,25 +79,25 @@ class Space:
 
     def having(self, *roles: str) -> Bools:
         """Which entries of a point have these roles. A function's weights are parameters."""
-        own = [coordinate.role for coordinate in self.coordinates]
-        own += ["parameter"] * (self.size - len(own))
-        return np.array([role in roles for role in own], bool)
+        own = [coordinate.role in roles for coordinate in self.coordinates]
+        return np.array(own + ["parameter" in roles] * (self.size - len(own)), bool)
 
     def evaluate(self, points: Floats) -> tuple[dict[str, Any], Floats]:
         """The named values at (batch, size) points, and the log prior up to a constant."""
         values: dict[str, Any] = dict(self.fixed)
         prior, columns = np.zeros(len(points)), np.ascontiguousarray(points.T)
         for coordinate, z in zip(self.coordinates, columns, strict=False):
-            x, log_slope = coordinate.value(z, values)
-            values[coordinate.name] = x
+            values[coordinate.name] = x = coordinate.value(z, values)
             # An adhesion has no likeliest value except on the log scale, where its prior peaks.
             stretched = self.density or coordinate.role == "adhesion"
             if coordinate.prior:
                 prior += coordinate.prior.log_density(x, stretched)
-            if not (coordinate.prior or coordinate.name in self.in_blocks):
-                prior += 0 * log_slope - (0.5 * (z / _LEASH) ** 2 if self.density else 0)
-            else:
-                prior += log_slope if stretched else 0 * log_slope
+            if stretched and (coordinate.prior or coordinate.name in self.in_blocks):
+                prior += coordinate.log_slope(z, values)
+            elif self.density:
+                prior -= 0.5 * (z / _LEASH) ** 2
+            if coordinate.above or coordinate.below:  # such bounds may leave no room
+                prior += 0 * coordinate.log_slope(z, values)
         for shape in self.functions:
             weights = columns[self.weights[shape.name]]
             roughness = values[roughness_name(shape.name)]
@@ -155,7 +155,7 @@ class Space:
             if coordinate.name in wanted:
                 found = coordinate.free(wanted[coordinate.name], values)
                 z[:] = np.where(np.isfinite(found), found, z)
-            values[coordinate.name], _ = coordinate.value(z, values)
+            values[coordinate.name] = coordinate.value(z, values)
         for shape in self.functions:
             if shape.name in wanted:
                 relative = (wanted[shape.name] - shape.centre) / shape.size
@@ -176,10 +176,13 @@ class Space:
         values: dict[str, Any] = dict(self.fixed)
         found = np.empty((2, len(self.coordinates)))
         for i, coordinate in enumerate(self.coordinates):
-            found[:, i] = values[coordinate.name], _ = coordinate.value(point[i], values)
+            found[0, i] = values[coordinate.name] = coordinate.value(point[i], values)
+            found[1, i] = coordinate.log_slope(point[i], values)
         return found[0], np.exp(found[1])
 
     def changed(self, changes: Mapping[str, Mapping[str, Any]]) -> "Space":
         """With some fields of the named coordinates replaced."""
-        coordinates = tuple(replace(c, **changes.get(c.name, {})) for c in self.coordinates)
+        coordinates = tuple(
+            replace(c, **changes[c.name]) if c.name in changes else c for c in self.coordinates
+        )
         return replace(self, coordinates=coordinates)

@@ -49,11 +49,11 @@ def misfit_of(outcome: Outcome, states: list[str]) -> Misfit:
     rough = rough_slack(exact, values, levels)
     assert rough.slack is not None
     nodes, weight = rough.slack.mesh.nodes, rough.slack.mesh.at_nodes.weight
-    threshold, loosened = thresholds(rough, values), list(map(outcome.model.states.index, states))
+    details = exact.details(values)
+    threshold = thresholds(rough, values, details)
+    loosened = list(map(outcome.model.states.index, states))
     loose = replace(rough, slack=replace(rough.slack, steps=_STEPS))
     gamma, gain = _likeliest(loose, values, threshold, loosened)
-    details = exact.evaluate(values, 1, details=True).details
-    assert details is not None
     share, each = _noise_share(dataset, details), np.arange(len(states))
     gamma[loosened, each] *= max(share, 1.0) ** 2  # slack may have taken the noise for signal
     named = values | dict(zip(map(adhesion_name, outcome.model.states), gamma, strict=True))
@@ -86,7 +86,7 @@ def _noise_share(dataset: Dataset, details: Floats) -> float:
     """A misfit distorts the fitted noise, but not the differences between neighbouring rows."""
     rows = dataset.observed
     order = np.argsort(rows.observation, kind="stable")
-    z = (details[BY_LOCATION, :, 0] / np.sqrt(details[ON_LOCATION, :, 0]))[order]
+    z = (details[BY_LOCATION] / np.sqrt(details[ON_LOCATION]))[order]
     steps = np.diff(z)[~starts(rows.occasion[order], rows.observation[order])[1:]]
     steps = steps[np.isfinite(steps)]
     return float(np.sqrt(np.square(steps).mean() / 2)) if len(steps) >= 10 else 1.0
@@ -115,7 +115,7 @@ def _simulated(loose: Marginal, details: Floats, rng: np.random.Generator) -> It
         value = rows.value.copy()
         for i, observation in enumerate(model.observations):
             own = rows.observation == i
-            location, scale = details[LOCATION, own, 0], details[SCALE, own, 0]
+            location, scale = details[LOCATION, own], details[SCALE, own]
             value[own] = draw(observation.family, location, scale, rng)
         made = replace(rows, value=np.where(rows.censored == 0, value, rows.value))
         yield replace(loose, evidence=evidence_of(model, replace(dataset, observed=made)))

@@ -12,6 +12,7 @@ import numpy as np
 from odecomp.arrays import Bools, Floats
 from odecomp.data.instructions import BOLUS, CYCLE, INFUSE, INPUT, REPEAT
 from odecomp.data.records import InputPieces
+from odecomp.data.sorting import starts
 from odecomp.errors import ModelError
 from odecomp.language.model import Model
 from odecomp.simulation.periodic import fixed_point
@@ -110,11 +111,15 @@ def _tightened(reader: "_Reader", sizes: Floats) -> Floats:
     atol, peak, system = reader.atol, reader.peak, reader.occasion.system
 
     def faint(values: Floats) -> Bools:
-        return ((values != 0) & (np.abs(values) < 1e7 * atol)).any(axis=0)
+        return ((values != 0) & (np.abs(values) < 1e7 * atol[:, None])).any(axis=1)
 
-    path = np.concatenate([reader.states, *reader.paths])
-    one_signed = (path > -_NOISE * atol).all(axis=0) | (path < _NOISE * atol).all(axis=0)
-    lost = (system.watched & one_signed & faint(reader.states)) | (system.regrows & faint(path))
+    # By state, since NumPy reduces long columns several times more slowly than long rows.
+    path = np.concatenate([reader.states.T, *(part.T for part in reader.paths)], axis=1)
+    path = np.ascontiguousarray(path)
+    one_signed = (path.min(axis=1) > -_NOISE * atol) | (path.max(axis=1) < _NOISE * atol)
+    lost = system.watched & one_signed & faint(path[:, : len(reader.states)])
+    if system.regrows.any():
+        lost |= system.regrows & faint(path)
     lost &= atol > system.depth * np.minimum(peak, sizes)
     coarse = (peak > 0) & (atol > 1e4 * _ATOL * peak)
     wanted = np.where(coarse, _ATOL * peak, np.where(lost, _DEEPER * atol, atol))
@@ -204,7 +209,9 @@ class _Reader:
             return x, x
         slopes, stops = self.slopes(start, end), self._stops(start, end)
         wanted = np.concatenate([times - start, (end - start) * _PROBES, stops])
-        grid, where = np.unique(wanted, return_inverse=True)
+        order = np.argsort(wanted, kind="stable")  # which merges sorted runs in linear time
+        new, where = starts(wanted[order]), np.empty_like(order)
+        grid, where[order] = wanted[order][new], np.cumsum(new) - 1
 
         def integrate(slopes: Slopes) -> tuple[Floats, bool]:
             path, report = odeint(
@@ -225,7 +232,7 @@ class _Reader:
         path, succeeded = integrate(slopes)
         if not succeeded:
             raise self._diagnose(integrate, slopes, start)
-        self.peak = np.maximum(self.peak, np.abs(path).max(axis=0))
+        self.peak = np.maximum(self.peak, np.abs(path.T, order="C").max(axis=1))
         self.paths.append(path)
         return path[where[: len(times)]], path[-1]
 

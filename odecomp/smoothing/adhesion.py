@@ -12,7 +12,6 @@ from odecomp.smoothing.kernels.integrate import FREEDOM
 from odecomp.smoothing.kernels.observe import LOCATION, ON_LOCATION
 from odecomp.smoothing.kernels.program import Moments
 from odecomp.smoothing.marginal import Marginal, adhesion_name
-from odecomp.smoothing.mesh import occasion_ends
 from odecomp.smoothing.numerics import Numerics, chosen_knots, row_times, tied_slack, with_slack
 
 #: An adhesion this many times the threshold moves the log likelihood by about 1e-4.
@@ -57,17 +56,16 @@ def rough_slack(marginal: Marginal, values: Values, levels: tuple[float, ...] = 
     return replace(loose, slack=replace(loose.slack, steps=1))
 
 
-def thresholds(rough: Marginal, values: Values) -> Floats:
+def thresholds(rough: Marginal, values: Values, details: Floats) -> Floats:
     """For each equation, the adhesion at which its slack spends one degree of freedom.
 
     The gap between the two log determinants falls as threshold / adhesion. That measures the
     slack against the noise in whatever units, through growth, decay and unobserved states.
+    `details` are those of the exact curves.
     """
-    exact, states = replace(rough, slack=None), rough.exact.model.states
-    details = exact.evaluate(values, 1, details=True).details
-    assert details is not None
+    states = rough.exact.model.states
     with np.errstate(all="ignore"):
-        information, location = details[ON_LOCATION, :, 0], details[LOCATION, :, 0]
+        information, location = details[ON_LOCATION], details[LOCATION]
         signal = np.nansum(np.where(np.isfinite(location), information * location**2 + 1, 1))
     occasions = rough.exact.dataset.occasions
     span = (occasions.end - occasions.start).mean() or 1.0
@@ -89,9 +87,9 @@ def thresholds(rough: Marginal, values: Values) -> Floats:
 
 def _sizes(rough: Marginal, values: Values) -> Floats:
     """Each state's largest value, for a batch of one; 1 where that is 0."""
-    exact, starts = rough.exact, occasion_ends(rough.exact.dataset)[0]
-    knots = np.sort(np.concatenate([starts, chosen_knots(exact, values, Resolution(1e-3))]))
-    first = np.searchsorted(knots.real, np.arange(len(starts) + 1))
+    assert rough.slack is not None
+    exact, knots = rough.exact, rough.slack.splines.points
+    first = np.searchsorted(knots.real, np.arange(len(exact.occasions) + 1))
     after_doses = Moments(first, knots.imag.copy(), np.full(len(knots), LATE), np.empty((0, 0)))
     curves = exact.read(exact.batch(values, 1), after_doses, Resolution(1e-3))
     sizes = np.abs(np.nan_to_num(curves[0, :, :, 0], posinf=0, neginf=0)).max(axis=0)

@@ -136,7 +136,7 @@ class ExactCurves:
             table[:, len(columns) :] = np.concatenate(pieces)
         repeats = WIDTH if self.timeline.moves else 1
         slots = np.ascontiguousarray(_to_lanes(table, size, repeats).swapaxes(1, 2))
-        alike = not any(np.shape(column)[-1:] > (1,) for column in (*columns, *pieces))
+        alike = not any(getattr(c, "shape", ())[-1:] > (1,) for c in (*columns, *pieces))
         return Batch(size, repeats, slots, self._history(values, size, repeats), alike)
 
     def _history(self, values: Values, size: int, repeats: int) -> trace.History:

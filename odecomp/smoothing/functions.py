@@ -1,7 +1,7 @@
 """Unknown functions as B-splines with a roughness penalty."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -41,6 +41,8 @@ class FunctionBasis:
     @cached_property
     def pieces(self) -> Floats:
         """Turns coefficients into (interval * power): polynomials in s, which runs from 0 to 1."""
+        if (unit := _on_unit_interval(self.knots, self.order)) is not self:
+            return unit.pieces
         inverse = np.linalg.inv(np.vander(gauss_legendre(self.order)[0], increasing=True))
         by_interval = self.at(self.nodes).reshape(-1, self.order, self.size)
         return (inverse @ by_interval).reshape(-1, self.size)
@@ -59,6 +61,8 @@ class FunctionBasis:
         gives the broadest wiggle a root mean square of 1. Roughness is the integral of the squared
         second derivative, or of second differences where the order is too low to have one.
         """
+        if (unit := _on_unit_interval(self.knots, self.order)) is not self:
+            return unit.shapes
         within, weights = gauss_legendre(self.order)
         if self.order > 2:
             power = np.arange(self.order)
@@ -75,6 +79,12 @@ class FunctionBasis:
         wiggles *= np.where(wiggles[0] < 0, -1, 1)  # eigenvectors' signs vary between machines
         position = (2 * self.nodes - self.start - self.end) / (self.end - self.start)
         return np.column_stack([np.ones(self.size), self.projection @ position, wiggles])
+
+
+@cache
+def _on_unit_interval(knots: int, order: int) -> FunctionBasis:
+    """It keeps what does not depend on the time span, from one fit to the next."""
+    return FunctionBasis(0.0, 1.0, knots, order)
 
 
 def function_bases(model: Model, dataset: Dataset) -> dict[str, FunctionBasis]:

@@ -98,6 +98,12 @@ class Marginal:
         """As (subject, batch), and -inf where a curve or density is undefined."""
         return np.concatenate([part.log_likelihood for part in self._parts(values, size)], axis=1)
 
+    def details(self, values: Values) -> Floats:
+        """For a batch of one: (`observe.DETAILS`, row)."""
+        details = self.evaluate(values, 1, details=True).details
+        assert details is not None
+        return details[..., 0]
+
     def totals(self, values: Values, size: int) -> Floats:
         """With slack: `integrate.TOTALS` summed over subjects, as (total, batch)."""
         parts = (part.totals for part in self._parts(values, size))
