@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import sympy
 from scipy.integrate import odeint
-from scipy.optimize import least_squares
+from scipy.optimize import approx_fprime, least_squares
 
 import odecomp as oc
 
@@ -175,10 +175,14 @@ class Trial:
     def reference(self):
         """The least-squares estimates and standard errors, and the sum of squares."""
         truth = np.array(list(self.truth.values()))
-        found = least_squares(
-            lambda x: np.nan_to_num(
+
+        def residuals(x):
+            return np.nan_to_num(
                 self.residuals(dict(zip(self.truth, x * truth, strict=True))), nan=1e3
-            ),
+            )
+
+        found = least_squares(
+            residuals,
             np.ones(len(truth)),
             bounds=([0 if name in self.case.truth else -np.inf for name in self.truth], np.inf),
             diff_step=1e-6,
@@ -188,7 +192,9 @@ class Trial:
             max_nfev=40,
         )
         variance = 2 * found.cost / (self.y.size - len(truth))
-        errors = np.sqrt(np.abs(np.diag(np.linalg.pinv(found.jac.T @ found.jac, 1e-15))) * variance)
+        # The optimiser's own steps are relative, and so vanish for an estimate at 0.
+        jacobian = approx_fprime(found.x, residuals, 1e-6 * np.maximum(np.abs(found.x), 1))
+        errors = np.sqrt(np.abs(np.diag(np.linalg.pinv(jacobian.T @ jacobian, 1e-15))) * variance)
         return found.x * truth, errors * truth, 2 * found.cost
 
 
@@ -204,8 +210,8 @@ def verdict(trial):
         return "agrees" + "".join(f", {finding.code}" for finding in result.findings)
     if result.findings:
         return result.findings[0].code + (", worse" if not nats < 0.05 else "")
-    if abs(nats) < 1e-3 and not errors.all():
-        return "agrees, at a bound"
+    if abs(nats) < 0.01 and not same and (np.abs(ours.estimate - estimates) < ours.sd).all():
+        return "as likely, and within one standard error"
     if nats < -1e-4:
         return "better"
     return "WORSE OPTIMUM" if not nats < 0.02 else "OTHER ERRORS" if same else "OTHER ESTIMATES"

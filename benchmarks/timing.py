@@ -20,9 +20,12 @@ def timed(call: Callable[[], T]) -> tuple[T, float]:
 
 
 def typical_seconds(call: Callable[[], object], budget: float = 0.5) -> float:
-    """The median CPU time of as many calls as fit in `budget` seconds, and at least of one."""
+    """The median CPU time of as many calls as fit in `budget` seconds.
+
+    There are at least three unless they are slow, since the first also pays for fresh memory.
+    """
     times: list[float] = []
-    while sum(times) < budget and len(times) < 200:
+    while sum(times) < (budget if len(times) >= 3 else max(budget, 5)) and len(times) < 200:
         times.append(timed(call)[1])
     return median(times)
 

@@ -69,8 +69,9 @@ class Coordinate:
     above: tuple[sympy.Expr, ...] = ()
     below: tuple[sympy.Expr, ...] = ()
     prior: Belief | None = None
-    #: A lower bound that only keeps the arithmetic sound, and that results do not show.
+    #: Bounds that only keep the arithmetic sound, and that results do not show.
     floor: float = -np.inf
+    ceiling: float = np.inf
     #: The value is centre + scale * z, whatever its bounds.
     linear: bool = False
 
@@ -80,8 +81,8 @@ class Coordinate:
 
     @cached_property
     def _fixed_limits(self) -> tuple[Any, Any]:
-        low = max(self.lower, self.floor)
-        return low if low > -np.inf else None, self.upper if self.upper < np.inf else None
+        low, high = max(self.lower, self.floor), min(self.upper, self.ceiling)
+        return low if low > -np.inf else None, high if high < np.inf else None
 
     def limits(self, values: Mapping[str, Any]) -> tuple[Any, Any]:
         """None for a side with no bound."""

@@ -21,7 +21,7 @@ def with_default_priors(located: Located) -> Located:
         return located
     values, slopes = space.slopes(located.best)
     errors = np.sqrt(np.abs(np.diag(inverse(located.optima.curvature[0]))))
-    changes, unbounded = {}, []
+    changes, unbounded = {}, list(located.unbounded)
     for coordinate in lacking:
         i = space.names.index(coordinate.name)
         share = errors[i] * slopes[i] / abs(values[i])

@@ -23,7 +23,9 @@ def listed(names: Iterable[str]) -> str:
     return f"{', '.join(most)} and {last}" if most else last
 
 
-def unidentified(space: Space, point: Floats, information: Floats, bend: Floats) -> Bools:
+def unidentified(
+    space: Space, point: Floats, information: Floats, bend: Floats, unbounded: Iterable[str]
+) -> Bools:
     """The coordinates that the data leave open, unless a written prior pins them down."""
     count = len(space.coordinates)
     penalised = np.where(np.arange(space.size) < count, 0, bend)
@@ -46,6 +48,7 @@ def unidentified(space: Space, point: Floats, information: Floats, bend: Floats)
     loose = with_priors * slopes > 0.3 * np.abs(values)
     if written.any():
         vague &= with_priors * slopes > _HOPELESS * np.maximum(np.abs(values), sizes)
+    vague[[space.names.index(name) for name in unbounded]] = True
     mean, noise = space.having("parameter"), space.having("noise")
     return ((traded | unseen) & loose & (mean | noise)) | (vague & mean)
 

@@ -43,7 +43,7 @@ def estimate(
     bounded, (linear, point) = located.space, _linearised(located, information)
     space, objective = linear.space, linear.objective
     information, bend = (part[2][0] for part in objective.expansions(point[None]))
-    open_ = diagnosis.unidentified(space, point, information, bend)
+    open_ = diagnosis.unidentified(space, point, information, bend, located.unbounded)
     curvature = (
         objective.curvature(point) if located.marginal.slack else information + np.diag(bend)
     )

@@ -32,7 +32,7 @@ class Located:
     optima: Optima
     #: About optima that have been set aside.
     findings: tuple[Finding, ...] = ()
-    #: The parameters that only a default prior keeps from growing without end.
+    #: The parameters that only a default prior or bound keeps from growing without end.
     unbounded: tuple[str, ...] = ()
 
     @property
@@ -147,12 +147,30 @@ def rescaled(located: Located, signal: float) -> Located:
     return located.in_space(space.changed(changes))
 
 
+def _held_back(located: Located) -> Located:
+    """For an optimum at the very edge of what floats can hold, as when an exponent has run off.
+
+    The least certain parameter is bounded short of that edge, and reported as not identified.
+    """
+    space, point = located.space, located.best.copy()
+    variances = np.diag(inverse(located.optima.curvature[0])) * space.having("parameter")
+    i = int(np.nan_to_num(variances[: len(space.names)]).argmax())
+    values, name = [], space.names[i]
+    for _ in range(2):
+        point[i] -= 0.5 * np.sign(point[i])
+        values.append(space.slopes(point)[0][i])
+    bounded = space.changed({name: {"ceiling" if values[0] > values[1] else "floor": values[0]}})
+    inside = replace(located, optima=replace(located.optima.first(), point=point[None]))
+    return replace(inside.in_space(bounded).polished(), unbounded=(*located.unbounded, name))
+
+
 def settled(located: Located) -> tuple[Located, float]:
     """Polish, for as long as that changes what knots and coordinates are needed."""
     for _ in range(8):
         before = located.optima.value[0]
         located, signal = resolved(located)
-        located = rescaled(located, signal).polished()
+        found = rescaled(located, signal).polished()
+        located = found if np.isfinite(found.optima.value[0]) else _held_back(located)
         if located.optima.converged[0] and not before - located.optima.value[0] > 2:
             break
     return located, signal

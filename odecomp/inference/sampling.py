@@ -130,8 +130,9 @@ def _check_proper(located: Located) -> None:
 def _findings(found: Slackened) -> list[Finding]:
     located = found.located
     information, bend = (part[2][0] for part in located.objective.expansions(located.best[None]))
-    open_ = diagnosis.unidentified(located.space, located.best, information, bend)
-    open_[[located.space.names.index(name) for name in located.unbounded]] = True
+    open_ = diagnosis.unidentified(
+        located.space, located.best, information, bend, located.unbounded
+    )
     return [
         *diagnosis.not_identified(located.space, open_),
         *diagnosis.multiple_optima(located, open_, True),

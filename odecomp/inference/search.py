@@ -225,4 +225,6 @@ def _looks_like_noise(objective: Objective, optima: Optima) -> bool:
     if np.nanmean(np.square(measured - details[LOCATION])) > 0.3 * measured.var():
         return False  # sparse rows of an oscillation that has been missed look like noise too
     correlations, errors = serial_correlations(marginal.evidence, details)
-    return bool(optima.converged[0] and (correlations <= np.minimum(2.5 * errors, 0.5)).all())
+    # Of many observations, one or another drifts by chance.
+    allowed = np.minimum(2.5 * errors, 0.5) * np.sqrt(1 + np.log(max(len(errors) / 3, 1)) / 3)
+    return bool(optima.converged[0] and (correlations <= allowed).all())

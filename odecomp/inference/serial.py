@@ -8,13 +8,23 @@ from odecomp.smoothing.kernels.observe import BY_LOCATION, ON_LOCATION
 
 
 def serial_correlations(evidence: Evidence, details: Floats) -> tuple[Floats, Floats]:
-    """For each observation, the correlation of neighbouring residuals, and its standard error."""
+    """For each observation, how well earlier residuals predict the next, and a standard error.
+
+    An oscillation of four rows a period shows only two rows apart, and a faster one is negative.
+    """
     residuals = details[BY_LOCATION] / np.sqrt(details[ON_LOCATION])
     residuals[~np.isfinite(residuals)] = 0
     which = evidence.measurements.observation
     order = np.argsort(which, kind="stable")
     which, residuals, occasion = which[order], residuals[order], evidence.rows.occasion[order]
-    neighbours = (which[1:] == which[:-1]) & (occasion[1:] == occasion[:-1])
-    counts, squares = np.bincount(which), np.bincount(which, residuals**2)
-    products = np.bincount(which[1:], residuals[1:] * residuals[:-1] * neighbours, len(counts))
-    return products / (squares + 1e-300), 1 / np.sqrt(np.maximum(counts, 1))
+    counts, squares = np.bincount(which), np.bincount(which, residuals**2) + 1e-300
+
+    def at(lag: int) -> Floats:
+        paired = (which[lag:] == which[:-lag]) & (occasion[lag:] == occasion[:-lag])
+        products = residuals[lag:] * residuals[:-lag] * paired
+        return np.bincount(which[lag:], products, len(counts)) / squares
+
+    # Fitting makes the residuals of a short series alternate, so that counts for less.
+    first, allowance = at(1), 5 / np.maximum(counts, 1)
+    alternating = -np.minimum(first, at(2)) - allowance
+    return np.maximum(first, alternating), 1 / np.sqrt(np.maximum(counts, 1))

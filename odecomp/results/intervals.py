@@ -74,6 +74,8 @@ class Moves:
         with np.errstate(all="ignore"):
             moved = x[..., 1:] - x[..., :1]
             sd = np.sqrt(np.square(moved[..., firm] / self.steps[firm]).sum(axis=-1))
+            if (sd < 1e-150).any():  # the squares may have underflowed
+                sd = np.hypot.reduce(moved[..., firm] / self.steps[firm], axis=-1, initial=0)
             drift = np.abs(moved[..., ~firm]).max(axis=-1, initial=0)
             open_ = drift > _FOLLOWS * self.flat_move * np.fmax(np.abs(x[..., 0]), sd)
         return np.where(open_ | ((sd == 0) & (drift > 0)), np.inf, sd)

@@ -237,3 +237,27 @@ def test_bad_options(run, options, text):
 def test_too_few_observations():
     with pytest.raises(oc.DataError, match=r"too few observations: 2.*ka"):
         oc.fit(ORAL, {"time": [1, 2], "y": [3, 2]})
+
+
+@METHODS
+@pytest.mark.parametrize("seed", range(6))
+def test_a_hill_exponent_that_runs_off_in_small_units_is_not_identified(run, seed):
+    t, rng = np.linspace(1, 30, 30), np.random.default_rng(seed)
+    off = 10 * np.log(4)  # when C passes K, and production stops at once
+    E = -np.expm1(-0.2 * np.minimum(t, off)) * np.exp(-0.2 * np.maximum(t - off, 0))
+    model = """dC = -0.1*C; C(0) = 4e-9; dE = 0.2*C^n/(K^n + C^n) - kout*E; E(0) = 0
+               y ~ normal(E, s); K > 0; n > 0"""
+    result = run(model, {"time": t, "y": rng.normal(E, 0.02)})
+    summary = result.summary()
+    assert summary.estimate["K"] == pytest.approx(1e-9, rel=0.1)
+    assert summary.estimate["n"] > 8
+    assert np.isfinite(summary.sd["kout"])
+
+
+@pytest.mark.parametrize("turns", [0.27, 0.4, 0.8])
+def test_a_sparsely_sampled_oscillation_is_not_left_in_the_residuals(turns):
+    t, w = np.arange(1.0, 61), 2 * np.pi * turns
+    x = solved(lambda _, x: [w * x[1], -w * x[0] - 0.02 * x[1]], [1, 0.3], t)[0]
+    table = {"time": t, "x": np.random.default_rng(0).normal(x, 0.02)}
+    result = oc.fit("dx = w*y; dy = -w*x - c*y; x(0) = 1; y(0) = 0.3; c > 0; w > 0", table)
+    assert result.summary().estimate["w"] == pytest.approx(w, rel=0.002)
