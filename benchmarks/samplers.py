@@ -19,8 +19,8 @@ from benchmarks.tables import Row, against
 from benchmarks.timing import timed
 
 USUAL_ESS = 4000
-_PILOTS, _MOST_RISE = 2, 5
-_REPEATS, _REPEAT_SECONDS = 5, 3.0
+_MOST_RISE = 5
+_REPEATS, _REPEAT_SECONDS = 9, 3.0
 #: Posteriors agree within so many SDs in the mean, and this fraction in the SD.
 _MEAN_GAP, _SD_GAP = 0.15, 0.12
 
@@ -64,12 +64,17 @@ def ours(model_file: Path, data: Path, seed: int, ess: float) -> Row:
         found = digest({n: x for n, x in shared.items() if not n.startswith("adhesion(")}, cpu)
         return found | {"findings": ", ".join(finding.code for finding in posterior.findings)}
 
-    draws = int(ess / 4)
-    for _ in range(_PILOTS):  # the first also compiles
-        draws = int(draws * min(_MOST_RISE, ess / run(seed, draws)["ess"]))
-    runs = [run(seed + 1, draws)]
-    while len(runs) < _REPEATS and sum(run["cpu"] for run in runs) < _REPEAT_SECONDS:
-        runs.append(run(seed + 1 + len(runs), draws))
+    def several(first_seed: int, draws: int) -> list[Row]:
+        runs: list[Row] = []
+        while len(runs) < _REPEATS and sum(run["cpu"] for run in runs) < _REPEAT_SECONDS:
+            runs.append(run(first_seed + len(runs), draws))
+        return runs
+
+    def resized(draws: int, pilots: list[Row]) -> int:
+        return int(draws * min(_MOST_RISE, ess / median(run["ess"] for run in pilots)))
+
+    draws = resized(int(ess / 4), [run(seed, int(ess / 4))])  # which also compiles
+    runs = several(seed + _REPEATS, resized(draws, several(seed, draws)))
     middle = median(run["speed"] for run in runs)
     return min(runs, key=lambda run: abs(run["speed"] - middle))
 

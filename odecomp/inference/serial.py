@@ -24,7 +24,7 @@ def serial_correlations(evidence: Evidence, details: Floats) -> tuple[Floats, Fl
         products = residuals[lag:] * residuals[:-lag] * paired
         return np.bincount(which[lag:], products, len(counts)) / squares
 
-    # Fitting makes the residuals of a short series alternate, so that counts for less.
-    first, allowance = at(1), 5 / np.maximum(counts, 1)
+    # Fitting makes the residuals of short series alternate, so that counts for less.
+    first, allowance = at(1), (5 + 8 * occasion.max()) / np.maximum(counts, 1)
     alternating = -np.minimum(first, at(2)) - allowance
     return np.maximum(first, alternating), 1 / np.sqrt(np.maximum(counts, 1))

@@ -17,6 +17,8 @@ from odecomp.smoothing.numerics import states_at
 
 #: The numbers that one chunk's states may hold.
 _CHUNK = 2_000_000
+#: For a curve that is wanted in its own right, also where it has decayed far below the noise.
+_TOLERANCE = 1e-7
 #: Curves drawn at an optimum to measure how far slack lets them roam.
 _SLACK_DRAWS = 400
 
@@ -38,8 +40,16 @@ class Curves:
 
 
 def curves_of(
-    model: Model, design: Dataset, scenario: Scenario, rng: np.random.Generator
+    model: Model,
+    design: Dataset,
+    scenario: Scenario,
+    rng: np.random.Generator,
+    beside_noise: bool = False,
 ) -> Iterator[Curves]:
+    """The fit's own tolerance is enough for curves that are only seen `beside_noise`."""
+    if not beside_noise:
+        tolerance = min(scenario.numerics.tolerance, _TOLERANCE)
+        scenario = replace(scenario, numerics=replace(scenario.numerics, tolerance=tolerance))
     rows = design.requested
     subject = design.occasions.subject[rows.occasion]
     step = max(_CHUNK // (scenario.size * len(model.states)), 16)

@@ -38,7 +38,7 @@ def residuals(outcome: Outcome, shown: Dataset) -> tuple[Floats, Floats]:
     scenario = scenarios.fitted(outcome, np.arange(shown.subjects), _DRAWS)
     location, scale = np.empty((2, len(rows.time)))
     design = replace(outcome.dataset, requested=rows)
-    for curves in curves_of(model, design, scenario, generator(outcome)):
+    for curves in curves_of(model, design, scenario, generator(outcome), beside_noise=True):
         for i, observation in enumerate(model.observations):
             own = rows.observation[curves.rows] == i
             for target, x in zip((location, scale), curves.arguments(observation), strict=True):
@@ -60,7 +60,8 @@ def replicates(outcome: Outcome, dataset: Dataset, size: int) -> Floats:
     rows, rng = dataset.observed, generator(outcome)
     design = replace(unobserved(dataset), requested=rows)
     made = np.empty((len(rows.time), size))
-    for curves in curves_of(outcome.model, design, scenarios.new(outcome, design, rng, size), rng):
+    scenario = scenarios.new(outcome, design, rng, size)
+    for curves in curves_of(outcome.model, design, scenario, rng, beside_noise=True):
         for i, observation in enumerate(outcome.model.observations):
             own = rows.observation[curves.rows] == i
             location, scale = curves.arguments(observation)

@@ -161,11 +161,9 @@ def states_at(
     Where an equation has slack, these are the likeliest curves given `dataset.observed`, or with
     an `rng` random draws.
     """
-    # A curve is wanted in its own right here, also where it has decayed far below the noise.
-    fine = replace(numerics, tolerance=min(numerics.tolerance, 1e-7))
     if numerics.knots is not None:
-        fine = replace(fine, knots=_extended(numerics.knots, dataset.occasions.end.max()))
-    marginal = with_slack(exact_marginal(model, dataset, fine), fine, values)
+        numerics = replace(numerics, knots=_extended(numerics.knots, dataset.occasions.end.max()))
+    marginal = with_slack(exact_marginal(model, dataset, numerics), numerics, values)
     exact, slack, rows = marginal.exact, marginal.slack, dataset.requested
     moments, d = moments_of(rows, len(exact.occasions)), len(model.states)
     if slack:

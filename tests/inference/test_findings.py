@@ -254,7 +254,7 @@ def test_a_hill_exponent_that_runs_off_in_small_units_is_not_identified(run, see
     assert np.isfinite(summary.sd["kout"])
 
 
-@pytest.mark.parametrize("turns", [0.27, 0.4, 0.8])
+@pytest.mark.parametrize("turns", [0.22, 0.27, 0.4])
 def test_a_sparsely_sampled_oscillation_is_not_left_in_the_residuals(turns):
     t, w = np.arange(1.0, 61), 2 * np.pi * turns
     x = solved(lambda _, x: [w * x[1], -w * x[0] - 0.02 * x[1]], [1, 0.3], t)[0]

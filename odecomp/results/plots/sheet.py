@@ -79,8 +79,11 @@ class Sheet(Figure):
         axes.set_title(title, fontsize=10, parse_math=False, y=1)
         axes.spines[["top", "right"]].set_visible(False)
         axes.tick_params(labelsize=8)
+        intervals = 6 if place.get_gridspec().nrows < 3 else 4
         for axis in (axes.xaxis, axes.yaxis):
-            axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
+            axis.set_major_locator(
+                ticker.MaxNLocator(intervals, steps=[1, 2, 5, 10], min_n_ticks=3)
+            )
             axis.set_major_formatter(_label)
         return axes
 
