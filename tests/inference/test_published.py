@@ -261,3 +261,19 @@ def test_viral_decay_with_censored_rows(shared, method):
     assert_close(result, {"delta": 0.482}, abs=0.185)
     assert_close(result, {"gamma": 0.0391}, abs=0.0227)
     assert result.converged
+
+
+def test_warfarins_joint_model_matches_saem_at_its_emax(shared):
+    """Left free, emax goes to 1, where the likelihood is higher than at either reference."""
+    table, (saem, _) = public(shared, "warfarin")
+    expected = saem["parameters"]
+    odds = expected.pop("emax_odds")["estimate"]
+    model = f"""
+        ddepot = -ktr*depot; dgut = ktr*depot - ka*gut; dcenter = ka*gut - cl/v*center
+        conc = center/v; emax = {odds / (1 + odds)}
+        deffect = e0*kout*(1 - emax*conc/(ec50 + conc)) - kout*effect; effect(0) = e0
+        cp ~ normal(conc, sqrt(add^2 + (prop*conc)^2)); pca ~ normal(effect, s)
+    """
+    found = oc.fit(model + "; ".join(f"vary log({name})" for name in expected), table).summary()
+    for name, entry in expected.items():
+        assert entry["ci95"][0] < found.estimate[name] < entry["ci95"][1], name

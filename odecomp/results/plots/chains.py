@@ -55,7 +55,7 @@ def pairs(outcome: Outcome, view: View) -> Sheet:
     for i, first in enumerate(down):
         for j, second in enumerate(across[: i + 1] if across == down else across):
             axes = sheet.panel(places[i, j])
-            axes.locator_params(nbins=4, steps=[1, 2, 2.5, 5, 10])
+            axes.locator_params(nbins=3, steps=[1, 2, 2.5, 5, 10], min_n_ticks=2)
             if first == second:
                 axes.stairs(*np.histogram(draws[first], 30), fill=True, color=BLUE, alpha=0.5)
             else:
@@ -66,6 +66,8 @@ def pairs(outcome: Outcome, view: View) -> Sheet:
                 axes.set_yticks([])
             if i == len(down) - 1:
                 marks.name_axis(axes.xaxis, second)
+                if len(across) > 4:
+                    axes.tick_params("x", labelrotation=30, labelsize=7, pad=1)
             else:
                 axes.set_xticks([])
     source = "Posterior draws" if outcome.chains else "Draws from the estimate's standard errors"
