@@ -129,3 +129,14 @@ def test_the_error_on_given_knots_falls_at_their_order(order, slack):
 def test_knots_must_cover_the_curves():
     with pytest.raises(oc.ModelError, match="Extend the knots"):
         oc.log_likelihood(ORAL, {"time": [1, 2], "C": [3, 2]}, knots=[0, 1, 1.5])
+
+
+def test_absurd_values_never_beat_a_perfect_fit():
+    rng, t = np.random.default_rng(0), np.linspace(0, 2, 41)
+    model = "dQ = -ka*Q; dC = ka/V*Q - ke*C; Q(0) = 20; C(0) = 0; y ~ normal(C, sigma)"
+    f = oc.log_likelihood(model, {"time": t, "y": rng.normal(5, 1, 41)}, knots=21, order=5)
+    usual = {"ka": 8, "ke": 2, "V": 1, "sigma": 1, "adhesion(Q)": 1e8, "adhesion(C)": 1e8}
+    assert np.isfinite(f(usual))
+    for V, Q, C in 10 ** rng.uniform([-16, 8, 8], [-6, 26, 16], (200, 3)):
+        values = {"ka": 100, "ke": 100, "V": V, "sigma": 60, "adhesion(Q)": Q, "adhesion(C)": C}
+        assert f(values) < 1 - len(t) * np.log(60 * np.sqrt(2 * np.pi))

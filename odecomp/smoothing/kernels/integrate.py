@@ -95,7 +95,7 @@ def integrate(
         residuals = lanes.cells(curves.residuals) + group * len(mesh.nodes.time) * d
         at_rows = lanes.cells(curves.rows) + group * len(moments.time) * d
         best, stride = lanes.full(-np.inf), lanes.full(1.0)
-        likelihood = profile = gain = lanes.full(0.0)
+        likelihood = profile = gain = room = lanes.full(0.0)
 
         for iteration in range(iterations):
             for i in range(size * (width + 1)):
@@ -108,7 +108,7 @@ def integrate(
                 g2[i] = -g1[i]
             for i in range(size * width):
                 M2[i] = M1[i]
-            likelihood = _add_data(
+            likelihood, room = _add_data(
                 program, moments, rows, mesh.at_rows, occasion, at_rows, c, r, M2, g2
             )
             profile = likelihood - 0.5 * penalty
@@ -140,7 +140,11 @@ def integrate(
         apart = totals.shape[1] * groups
         # Far from the optimum, the gain that a linearisation promises cannot be trusted.
         trusted = gain if iterations <= 2 else lanes.minimum(gain, 1.0)
-        total[MARGINAL * apart] += likelihood + 0.5 * (trusted - freedom)
+        # At absurd values the factors lose every digit, and may promise more than a perfect fit.
+        absurd = (trusted > (1.0 - 1e-13) * room + 1.0) + (freedom < -1.0)
+        total[MARGINAL * apart] += lanes.where(
+            absurd, -np.inf, likelihood + 0.5 * (trusted - freedom)
+        )
         total[PROFILE * apart] += profile
         total[FREEDOM * apart] += freedom
 
@@ -179,11 +183,14 @@ def _add_data(
     band: Any,
     gradient: Any,
 ) -> Any:
-    """Add the measurements' score and Fisher information, and return their log likelihood."""
+    """Add the measurements' score and Fisher information.
+
+    Returns their log likelihood, and twice what a curve through every row would add to it.
+    """
     d, order = program.states, basis.value.shape[1]
     out = r + program.outputs_at
     location, scale = out + 2, out + (2 + d)
-    total = lanes.full(0.0)
+    total = room = lanes.full(0.0)
     for i in range(moments.first[occasion], moments.first[occasion + 1]):
         set_moment(program, r, moments, i)
         for k in range(d):
@@ -193,7 +200,11 @@ def _add_data(
             lanes.call(program.address, OBSERVE + 2 * rows.observation[i] + task, r)
         row = terms(rows, i, out[0], out[1], lanes.log(out[1]))
         total += row.log_density
-        lead = basis.lead[i] * d
+        lead, follows = basis.lead[i] * d, lanes.full(0.0)
+        for k in range(d):
+            follows += lanes.abs(scale[k])
+        room += row.by_location * row.by_location / (row.on_location + 1e-300)
+        room += lanes.where(follows, row.by_scale * row.by_scale / (row.on_scale + 1e-300), 0.0)
         for k in range(d):
             if lanes.largest(lanes.abs(location[k]) + lanes.abs(scale[k])) == 0.0:
                 continue
@@ -209,4 +220,4 @@ def _add_data(
                     target = band_row(band, order * d, lead + a * d + k) + (lead + l)
                     for b in range(a + (l <= k)):
                         target[b * d] += weight * (basis.value[i, a] * basis.value[i, b])
-    return total
+    return total, room
