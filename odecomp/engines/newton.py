@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -114,6 +115,34 @@ def _steps(
 def _next_damping(damping: Floats, gain: Floats, hoped: Floats) -> Floats:
     factor = np.where(gain > 0.75 * hoped, 0.1, np.where(gain > 0.25 * hoped, 0.7, 3.0))
     return np.maximum(np.where(gain > 0, damping * factor, damping * 8), _LEAST_DAMPING)
+
+
+class Secants:
+    """An `Expand` whose curvatures are corrected, as in BFGS, by each problem's latest steps.
+
+    For a stand-in that is far too stiff in a few directions, along which steps would crawl.
+    """
+
+    def __init__(self, expand: Expand, remembered: int = 6) -> None:
+        self._expand, self._remembered = expand, remembered
+        self._seen: dict[int, list[tuple[Floats, Floats]]] = {}
+
+    def __call__(self, points: Floats, numbers: Ints) -> tuple[Floats, Floats, Floats]:
+        values, gradients, curvatures = _finite(*self._expand(points, numbers))
+        for i in np.flatnonzero(values < np.inf):
+            seen, matrix = self._seen.setdefault(int(numbers[i]), []), curvatures[i]
+            seen[:] = [*seen[-self._remembered :], (points[i].copy(), gradients[i].copy())]
+            for (before, slope_before), (after, slope_after) in pairwise(seen):
+                step, change = after - before, slope_after - slope_before
+                foreseen = matrix @ step
+                if not (bend := step @ foreseen) > 1e-3:  # too short to outweigh the noise
+                    continue
+                # Powell's damping keeps it positive definite.
+                share = 0.8 * bend / max(bend - step @ change, 0.8 * bend)
+                change = share * change + (1 - share) * foreseen
+                matrix += np.outer(change, change) / (step @ change)
+                matrix -= np.outer(foreseen, foreseen) / bend
+        return values, gradients, curvatures
 
 
 @dataclass(frozen=True)

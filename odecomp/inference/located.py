@@ -76,9 +76,13 @@ class Located:
         options = usual | {"iterations": 15 if self.marginal.slack else 200} | options
         if isinstance(self.objective, PopulationObjective) and self.objective.linearised:
             options["noise"] = np.inf
+        # With slack, a population has no `curvature` better than its guide.
+        secants = bool(self.marginal.slack) and isinstance(self.objective, PopulationObjective)
+        if secants:
+            options |= {"secants": True, "iterations": 60, "damping": 0.03}
         points = self.optima.point if starts is None else starts
         found = self.objective.minimize(points, tolerance, **options)
-        if self.marginal.slack and not found.converged[found.value.argmin()]:
+        if self.marginal.slack and not (secants or found.converged[found.value.argmin()]):
             options.update(thorough=True, iterations=60)
             found = self.objective.minimize(found.point, tolerance, **options)
         if not np.isfinite(found.value).any():

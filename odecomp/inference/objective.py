@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from odecomp.arrays import Bools, Floats, Ints
-from odecomp.engines.newton import Minima, minimize
+from odecomp.engines.newton import Minima, Secants, minimize
 from odecomp.inference.derivatives import (
     expand,
     hessian,
@@ -102,9 +102,11 @@ class Objective:
         tolerance: float,
         free: Bools | None = None,
         thorough: bool = False,
+        secants: bool = False,
         **options: Any,
     ) -> Minima:
-        """Only the `free` coordinates move. If `thorough`, steps follow `curvature`."""
+        """Only the `free` coordinates move. Steps follow `curvature` if `thorough`, and
+        are corrected by the earlier ones with `secants`."""
         if free is None and self.space.noise_held:
             free = ~self.space.having("noise")
 
@@ -117,4 +119,5 @@ class Objective:
             return value, gradient * free, curvature * np.outer(free, free) + np.diag(~free)
 
         options.setdefault("longest_step", 2.0)
-        return minimize(restricted, starts, tolerance=tolerance, **options)
+        chosen = Secants(restricted) if secants else restricted
+        return minimize(chosen, starts, tolerance=tolerance, **options)

@@ -11,8 +11,8 @@ import numpy as np
 from odecomp.arrays import Floats
 from odecomp.inference.coordinates import Belief
 from odecomp.inference.located import Located
-from odecomp.inference.serial import serial_correlations
-from odecomp.inference.space import Space
+from odecomp.inference.population import PopulationObjective
+from odecomp.inference.scan import LEVELS, MARGIN, NEGLIGIBLE, Scan, scan
 from odecomp.inference.unknowns import adhesion_coordinate, written_belief
 from odecomp.smoothing.adhesion import (
     TIGHT,
@@ -21,21 +21,14 @@ from odecomp.smoothing.adhesion import (
     rough_slack,
     thresholds,
 )
-from odecomp.smoothing.exact import Values
-from odecomp.smoothing.kernels.density import NORMAL
-from odecomp.smoothing.kernels.integrate import FREEDOM, MARGINAL
+from odecomp.smoothing.kernels.integrate import FREEDOM
 from odecomp.smoothing.kernels.observe import LOG_DENSITY
-from odecomp.smoothing.marginal import Marginal, adhesion_name
+from odecomp.smoothing.marginal import adhesion_name
 from odecomp.smoothing.numerics import suits_papers
 
 #: The default prior is exponential, as Jaeger and Lambert's, with this many thresholds for a mean.
 DEFAULT_MEAN = 1e5
 
-_LEVELS = 10.0 ** np.arange(0, -7, -1)
-#: The posterior mass that may be misplaced by treating an equation as exact.
-_NEGLIGIBLE = 0.005
-#: A gain in nats that noise seldom gives. Refitting the parameters can add any amount to it.
-_MARGIN = 4.0
 #: With slack, noise stays above this share of what it is without.
 _LEAST_NOISE = 2e-3
 #: Above this signal-to-noise ratio for each row, the residuals are rounding error.
@@ -65,10 +58,19 @@ def slackened(exact: Located, mode: str, signal: float) -> Slackened:
     priors |= written
     loosening = _Loosening(exact, threshold, levels, priors, bool(model.adhesion or written))
 
-    starts: dict[str, float] = {}
+    found = Scan({})
     if signal < _NOISE_FREE * np.sqrt(exact.marginal.evidence.measurements.weight.sum()):
-        starts = _promising(rough, exact.space, values, details, threshold, priors)
-    sampling = exact.space.density
+        found = scan(
+            rough, values, details, threshold, priors, bool(exact.space.having("noise").any())
+        )
+    if (
+        mode == "exact"
+        and not loosening.stated
+        and isinstance(exact.objective, PopulationObjective)
+    ):
+        # A refit with slack would cost a hundred times the fit, only to word a finding.
+        return Slackened(exact, {}, found.evident)
+    starts, sampling = found.starts, exact.space.density
     needed = (
         list(written) if loosening.papers or not sampling else [s for s in written if s in starts]
     )
@@ -83,52 +85,12 @@ def slackened(exact: Located, mode: str, signal: float) -> Slackened:
 
     if mode == "bic":
         return Slackened(loosening.by_bic(needed, unstated), {}, rejected)
-    located = trial if mode == "estimate" and share > _NEGLIGIBLE else plain
+    located = trial if mode == "estimate" and share > NEGLIGIBLE else plain
     estimated = priors if mode == "estimate" else written
     idle = {adhesion_name(s): prior for s, prior in estimated.items()}
     return Slackened(
         located, {n: p for n, p in idle.items() if n not in located.space.names}, rejected
     )
-
-
-def _promising(
-    rough: Marginal,
-    space: Space,
-    values: Values,
-    details: Floats,
-    threshold: dict[str, float],
-    priors: dict[str, Belief],
-) -> dict[str, float]:
-    """The equations whose slack may matter, each with its likeliest loose adhesion."""
-    states = list(threshold)
-    scanned = np.array([states.index(state) for state in priors], np.int64)
-    factors = np.full((len(states), len(scanned) * len(_LEVELS) + 1), TIGHT)
-    factors[scanned.repeat(len(_LEVELS)), np.arange(factors.shape[1] - 1)] = np.tile(
-        _LEVELS, len(scanned)
-    )
-    named = {adhesion_name(s): threshold[s] * row for s, row in zip(states, factors, strict=True)}
-    totals = rough.totals({**values, **named}, factors.shape[1])
-    gain, freedom = totals[MARGINAL, :-1] - totals[MARGINAL, -1], totals[FREEDOM, :-1]
-    rows = rough.evidence.measurements
-    if space.having("noise").any() and (rows.family == NORMAL).all():
-        # Noise that the slack explains is no longer noise.
-        explained = ((2 * gain + freedom) / rows.weight.sum()).clip(None, 1 - 1e-12)
-        gain = np.fmax(gain, -0.5 * (rows.weight.sum() * np.log1p(-explained) + freedom))
-
-    # The scan holds the parameters, and so misses a misfit that they have bent to absorb.
-    correlations, errors = serial_correlations(rough.evidence, details)
-    # The more equations, the greater is the best gain that chance gives.
-    found, rare = {}, _MARGIN + np.log(len(states))
-    drifting = bool((correlations > np.sqrt(2 * rare) * errors).any())
-    for (state, prior), gains in zip(priors.items(), gain.reshape(-1, len(_LEVELS)), strict=True):
-        gamma, gains = threshold[state] * _LEVELS, np.nan_to_num(gains, nan=-np.inf)
-        log_prior = prior.log_density(gamma, False) + np.log(gamma * np.log(10))
-        misplaced = np.nansum(np.exp(log_prior) * np.abs(np.expm1(np.minimum(gains, _MARGIN))))
-        if drifting or gains.max() > rare:
-            found[state] = float(gamma[max(gains.argmax(), 2 * drifting)])
-        elif misplaced > _NEGLIGIBLE or not prior.from_normal(-2.5) > 10 * gamma[0]:
-            found[state] = float(gamma[np.nan_to_num(log_prior + gains, nan=-np.inf).argmax()])
-    return found
 
 
 @dataclass(frozen=True)
@@ -216,12 +178,12 @@ class _Loosening:
         misfit = loose.objective.misfit(loose.best[None])[0][0]
         gain = self.exact.objective.misfit(self.exact.best[None])[0][0] - misfit
         rejected = [s for s, ratio in zip(estimated, ratios[:, 0], strict=True) if ratio < 1]
-        return share, tuple(rejected) if share > 0.5 and gain > _MARGIN else ()
+        return share, tuple(rejected) if share > 0.5 and gain > MARGIN else ()
 
     def by_bic(self, estimated: list[str], chosen: list[str]) -> Located:
         """Jaeger and Lambert's FGPE: the level on a grid with the least BIC."""
         best, least = self.exact, np.inf
-        for level in (TIGHT, *_LEVELS):
+        for level in (TIGHT, *LEVELS):
             loose = self._loose(
                 estimated, {state: level * self.threshold[state] for state in chosen}
             )

@@ -162,3 +162,15 @@ def test_a_varying_lag_and_sparse_data_keep_their_variation(samples):
 def test_a_seed_gives_the_same_draws_with_any_workers(model):
     one, three = (oc.sample(model, tabled(lines(40)), seed=3, draws=100, workers=w) for w in (1, 3))
     pd.testing.assert_frame_equal(one.summary(), three.summary(), check_exact=True)
+
+
+@pytest.mark.parametrize("method", [oc.fit, oc.sample])
+@pytest.mark.parametrize(("second_phase", "expected"), [(0, []), (4, ["ode-misfit"])])
+def test_a_phase_that_every_subject_has_is_a_misfit(method, second_phase, expected):
+    rng, t, count = np.random.default_rng(0), np.linspace(0, 8, 17), 12
+    k = rng.lognormal(np.log(0.9), 0.2, (count, 1))
+    y = rng.normal((10 - second_phase) * np.exp(-k * t) + second_phase * np.exp(-0.15 * t), 0.1)
+    table = {"id": np.arange(count).repeat(len(t)), "time": np.tile(t, count), "x": y.ravel()}
+    options = {"seed": 1} if method is oc.sample else {}
+    result = method("dx = -k*x; x(0) = 10; vary log(k)", table, **options)
+    assert [finding.code for finding in result.findings] == expected
