@@ -104,8 +104,3 @@ def run() -> list[dict]:
             growth_row("explain", oc.explain),
             growth_row("export", partial(oc.export, path=folder / "kernel.py", knots=KNOTS)),
         ]
-
-
-if __name__ == "__main__":
-    for row in run():
-        print(*(f"{key}: {value}" for key, value in row.items()), sep=", ")

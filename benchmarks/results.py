@@ -1,4 +1,4 @@
-"""Using a result of 1,000 subjects, beside sampling it. Run: python benchmarks/results.py"""
+"""Using a result of 1,000 subjects, beside sampling it."""
 
 import tempfile
 import time
@@ -63,7 +63,3 @@ def run(subjects: int = 1000) -> list[dict[str, Any]]:
             share = {"share of sampling": wall / limit, "met": wall < limit}
             rows.append({"call": name, "seconds": wall, "CPU seconds": cpu, **share})
     return rows
-
-
-if __name__ == "__main__":
-    print(pd.DataFrame(run()).to_string(index=False, na_rep="", float_format="{:.3g}".format))

@@ -1,7 +1,4 @@
-"""How studies scale: with workers, beside single calls, and in memory.
-
-Run on a quiet machine: python benchmarks/studies.py
-"""
+"""How studies scale: with workers, beside single calls, and in memory."""
 
 import time
 import tracemalloc
@@ -84,8 +81,3 @@ def run(replicates: int = 4000) -> list[dict]:
     for method in ("fit", "sample"):  # compile the kernels
         study(method, 2, workers=1)
     return [*speedup(replicates), *overhead("fit", 100), *overhead("sample", 40), *memory(20, 100)]
-
-
-if __name__ == "__main__":
-    for found in run():
-        print("{name:42}{value:10.3f} {unit:3}{target}".format(**found))
