@@ -35,6 +35,7 @@ class Ridge:
     def best_penalties(self, method: str, near: Floats | None) -> Floats:
         """One function at a time, the smoothest first among equals."""
         top = np.log((np.diag(self.information) * self.wiggles).max(axis=1) + 1e-300) + 8
+        top[~self.wiggles.any(axis=1)] = 0  # a straight line, for which any penalty will do
         best, count, steady = top.copy() if near is None else np.minimum(near, top), len(top), 0
         for turn in range(_SWEEPS * count):
             f = turn % count

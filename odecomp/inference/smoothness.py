@@ -90,7 +90,8 @@ def with_free_roughness(located: Located) -> Located:
     penalties = np.array([fixed[roughness_name(shape.name)] ** -2 for shape in space.functions])
     covariance = inverse(ridge.information + np.diag(penalties @ ridge.wiggles))
     for shape, own, penalty in zip(space.functions, ridge.wiggles, penalties, strict=True):
-        sharpest = 1 / max(np.linalg.eigvalsh(covariance[np.ix_(own, own)])[0], 1e-300) - penalty
+        least = np.linalg.eigvalsh(covariance[np.ix_(own, own)]).min(initial=np.inf)
+        sharpest = 1 / max(least, 1e-300) - penalty
         # Where REML finds no wiggle at all, the posterior lies at wiggles that the data barely see.
         name = roughness_name(shape.name)
         size = max(fixed.pop(name), 0.5 / np.sqrt(max(sharpest, 0.25)))

@@ -63,3 +63,16 @@ def test_the_posterior_equals_dense_algebra(amplitude):
     assert not posterior.findings
     assert np.abs((draws.mean(axis=1) - mean) / sd).max() < 0.08
     assert draws.std(axis=1) == pytest.approx(sd, rel=0.1)
+
+
+def test_a_function_that_can_only_be_a_line_is_a_regression():
+    t = np.linspace(0, 1, 30)
+    x = np.random.default_rng(0).normal(t + t**2, 0.02)
+    model = "dx = a(t); x(0) = 0; a(t) ~ smooth(knots=2, order=2)"
+    expected = np.linalg.lstsq(np.column_stack([t, t**2 / 2]), x)[0] @ [1, 0.5]
+    for result in (
+        oc.fit(model, {"time": t, "x": x}),
+        oc.sample(model, {"time": t, "x": x}, seed=1),
+    ):
+        found = result.predict([0.5]).query("name == 'a'").estimate.item()
+        assert found == pytest.approx(expected, abs=0.003)
