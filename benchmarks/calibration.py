@@ -13,23 +13,18 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 from scipy import stats
-from scipy.integrate import solve_ivp
 
 import odecomp as oc
-
-Row = dict[str, Any]
+from benchmarks.tables import Row, markdown
+from benchmarks.workloads import bateman, solved
 
 #: The chance that a calibrated sampler fails some parameter of one model.
 FALSE_ALARM = 0.01
 
 
-def solved(rates: Callable[..., Any], start: list[float], t: np.ndarray) -> np.ndarray:
-    return solve_ivp(rates, (0, t[-1]), start, "LSODA", t, rtol=1e-9, atol=1e-12).y
-
-
 def oral(rng: Generator, ka: float, ke: float, sigma: float) -> Row:
     t = np.array([0.25, 0.5, 1, 2, 4, 8, 12])
-    mean = 10 * ka / (ka - ke) * (np.exp(-ke * t) - np.exp(-ka * t))
+    mean = bateman(t, 10, ka, ke, 1)
     return {"time": t, "y": rng.normal(mean, sigma)}
 
 
@@ -169,6 +164,4 @@ def run() -> list[Row]:
 
 
 if __name__ == "__main__":
-    from benchmarks.tables import markdown
-
     print(markdown(run()))

@@ -25,7 +25,7 @@ def bateman(t: Any, dose: Any, ka: Any, ke: Any, V: Any) -> Any:
 
 
 def solved(rates: Callable[..., Any], start: list[float], t: np.ndarray) -> np.ndarray:
-    return solve_ivp(rates, t[[0, -1]], start, "DOP853", t, rtol=1e-10, atol=1e-10).y
+    return solve_ivp(rates, (0, t[-1]), start, "DOP853", t, rtol=1e-10, atol=1e-10).y
 
 
 def oral(rng: Generator, rows: int = 81, regular: bool = True) -> pd.DataFrame:

@@ -7,12 +7,11 @@ import sympy
 
 from odecomp.arrays import Floats
 from odecomp.inference.coordinates import Belief
-from odecomp.inference.serial import serial_correlations
+from odecomp.inference.residuals import row_squares, serial_correlations
 from odecomp.smoothing.adhesion import TIGHT
 from odecomp.smoothing.exact import Values
 from odecomp.smoothing.kernels.density import NORMAL
 from odecomp.smoothing.kernels.integrate import FREEDOM, MARGINAL
-from odecomp.smoothing.kernels.observe import BY_SCALE, SCALE
 from odecomp.smoothing.marginal import Marginal, adhesion_name
 
 #: Adhesions, in thresholds.
@@ -87,10 +86,9 @@ def _gains(
     named = {adhesion_name(s): threshold[s] * row for s, row in zip(states, factors, strict=True)}
     totals = rough.totals({**values, **named}, count + 1)
     gain, freedom = totals[MARGINAL, :-1] - totals[MARGINAL, -1], totals[FREEDOM, :-1]
-    rows = rough.evidence.measurements
-    if free_noise and (rows.family == NORMAL).all():
+    if free_noise and (rough.evidence.measurements.family == NORMAL).all():
         # Noise that the slack explains is no longer noise.
-        squares = np.nansum(details[BY_SCALE] * details[SCALE] + rows.freedom)
+        squares = np.nansum(row_squares(rough.evidence, details))
         explained = ((2 * gain + freedom) / squares).clip(None, 1 - 1e-12)
         gain = np.fmax(gain, -0.5 * (squares * np.log1p(-explained) + freedom))
     return np.nan_to_num(gain, nan=-np.inf).reshape(-1, len(LEVELS))

@@ -12,8 +12,8 @@ from odecomp.arrays import Bools, Floats
 from odecomp.engines.newton import Minima
 from odecomp.inference.continuation import tighten
 from odecomp.inference.objective import Objective
+from odecomp.inference.residuals import serial_correlations
 from odecomp.inference.scales import Scales
-from odecomp.inference.serial import serial_correlations
 from odecomp.inference.space import Space
 from odecomp.language.derivatives import jacobian_entries
 from odecomp.language.functions import Comparison

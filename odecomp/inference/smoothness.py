@@ -8,20 +8,19 @@ from odecomp.arrays import Bools, Floats
 from odecomp.inference.coordinates import Belief, Coordinate
 from odecomp.inference.located import Located, inverse
 from odecomp.inference.population import PopulationObjective
+from odecomp.inference.residuals import row_squares
 from odecomp.inference.ridge import Ridge
 from odecomp.inference.search import is_regression
 from odecomp.inference.space import roughness_name
 from odecomp.inference.standardised import standardised
 from odecomp.smoothing.kernels.density import NORMAL
-from odecomp.smoothing.kernels.observe import BY_SCALE, SCALE
 
 _ROUNDS = 40
 
 
 def _ridge(located: Located) -> tuple[Ridge, Bools]:
     objective, space, point = located.objective, located.space, located.best
-    _, gradient, information = (part[0] for part in objective.misfit(point[None]))
-    _, pull, bend = (part[0] for part in objective.prior(point[None]))
+    (_, (gradient,), (information,)), (_, (pull,), (bend,)) = objective.expansions(point[None])
     wiggles = space.wiggles
     others, mean = ~wiggles.any(axis=0), space.having("parameter")
     gradient, information = gradient + pull * others, information + np.diag(bend * others)
@@ -31,7 +30,7 @@ def _ridge(located: Located) -> tuple[Ridge, Bools]:
     simple = not (located.marginal.slack or isinstance(objective, PopulationObjective))
     if simple and noise and not any(c.prior for c in noise) and (rows.family == NORMAL).all():
         details = located.marginal.details(objective.values_at(point))
-        each = details[BY_SCALE] * details[SCALE] + rows.freedom
+        each = row_squares(located.marginal.evidence, details)
         squares = None if rows.censored.any() else float(each.sum())
     within = information[np.ix_(mean, mean)]
     return Ridge(
@@ -56,7 +55,8 @@ def smoothed(located: Located, method: str) -> tuple[Located, dict[str, float]]:
         scale = 1 if ridge.squares is None else np.sqrt(max(ridge.squares + change, 1e-8) / left)
 
         start = located.best.copy()
-        start[mean] += step * is_regression(located.marginal.exact)
+        if is_regression(located.marginal.exact):
+            start[mean] += step
         located = _with_roughness(located, names, np.exp(-penalties / 2))
         located = located.polished(start[None], free=~noise)
         converged, before = located.optima.converged, freedom

@@ -94,7 +94,8 @@ class Space:
                 prior += coordinate.prior.log_density(x, stretched)
             if stretched and (coordinate.prior or coordinate.name in self.in_blocks):
                 prior += coordinate.log_slope(z, values)
-            elif self.density:
+                continue
+            if self.density:
                 prior -= 0.5 * (z / _LEASH) ** 2
             if coordinate.above or coordinate.below:  # such bounds may leave no room
                 prior += 0 * coordinate.log_slope(z, values)

@@ -14,13 +14,14 @@ from odecomp.arrays import Floats, Ints
 from odecomp.data import Dataset
 from odecomp.data.sorting import pair, starts
 from odecomp.inference.outcome import Outcome
+from odecomp.inference.residuals import in_noise_units
 from odecomp.results.prediction import generator
 from odecomp.results.residuals import bin_means, some_subjects, thinned, time_bins
 from odecomp.results.scenarios import central
 from odecomp.simulation.noise import draw
 from odecomp.smoothing.adhesion import TIGHT, relative_levels, rough_slack, thresholds
 from odecomp.smoothing.evidence import evidence_of
-from odecomp.smoothing.kernels.observe import BY_LOCATION, LOCATION, ON_LOCATION, SCALE
+from odecomp.smoothing.kernels.observe import LOCATION, SCALE
 from odecomp.smoothing.marginal import Marginal, adhesion_name
 from odecomp.smoothing.numerics import exact_marginal
 
@@ -86,7 +87,7 @@ def _noise_share(dataset: Dataset, details: Floats) -> float:
     """A misfit distorts the fitted noise, but not the differences between neighbouring rows."""
     rows = dataset.observed
     order = np.argsort(rows.observation, kind="stable")
-    z = (details[BY_LOCATION] / np.sqrt(details[ON_LOCATION]))[order]
+    z = in_noise_units(details)[order]
     steps = np.diff(z)[~starts(rows.occasion[order], rows.observation[order])[1:]]
     steps = steps[np.isfinite(steps)]
     return float(np.sqrt(np.square(steps).mean() / 2)) if len(steps) >= 10 else 1.0

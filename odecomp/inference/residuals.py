@@ -1,10 +1,19 @@
-"""Whether residuals drift, as they do at a false optimum or under a wrong equation."""
+"""The residuals in `Marginal.details`, which drift at a false optimum or under a wrong equation."""
 
 import numpy as np
 
 from odecomp.arrays import Floats
 from odecomp.smoothing.evidence import Evidence
-from odecomp.smoothing.kernels.observe import BY_LOCATION, ON_LOCATION
+from odecomp.smoothing.kernels.observe import BY_LOCATION, BY_SCALE, ON_LOCATION, SCALE
+
+
+def in_noise_units(details: Floats) -> Floats:
+    return details[BY_LOCATION] / np.sqrt(details[ON_LOCATION])
+
+
+def row_squares(evidence: Evidence, details: Floats) -> Floats:
+    """Under Gaussian noise, each row's sum of squares over the noise's variance."""
+    return details[BY_SCALE] * details[SCALE] + evidence.measurements.freedom
 
 
 def serial_correlations(evidence: Evidence, details: Floats) -> tuple[Floats, Floats]:
@@ -12,7 +21,7 @@ def serial_correlations(evidence: Evidence, details: Floats) -> tuple[Floats, Fl
 
     An oscillation of four rows a period shows only two rows apart, and a faster one is negative.
     """
-    residuals = details[BY_LOCATION] / np.sqrt(details[ON_LOCATION])
+    residuals = in_noise_units(details)
     residuals[~np.isfinite(residuals)] = 0
     which = evidence.measurements.observation
     order = np.argsort(which, kind="stable")
