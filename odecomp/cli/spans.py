@@ -15,9 +15,9 @@ def across_data(result: "Result", subject: str | None) -> list[tuple[list[float]
     from odecomp.results.prediction import position
 
     dataset = result.outcome.dataset
-    occasions = dataset.occasions
-    starts = pd.Series(occasions.start).groupby(occasions.subject).first().to_numpy()
-    ends = pd.Series(occasions.end).groupby(occasions.subject).max().to_numpy()
+    segments = dataset.segments
+    starts = pd.Series(segments.start).groupby(segments.subject).first().to_numpy()
+    ends = pd.Series(segments.end).groupby(segments.subject).max().to_numpy()
     if subject in ("typical", "new") or (subject is None and starts.min() == starts.max()):
         return [(_evenly(starts.max(), ends.max()), subject)]
     ids = dataset.ids or ()

@@ -1,7 +1,33 @@
 """Tables in, checked subjects, inputs and doses out."""
 
-from odecomp.data.reading import read_data, read_design
-from odecomp.data.records import Dataset
+from odecomp.data.dataset import LATE, Dataset, InputPieces, Observed, Rows, take
+from odecomp.data.events.formulas import names_in
+from odecomp.data.events.switches import switches
+from odecomp.data.events.timeline import IMPOSSIBLE_DOSE, Timeline
+from odecomp.data.events.zero_starts import initial_values
+from odecomp.data.files.frames import is_table
+from odecomp.data.records.layout import Columns, censoring_name, input_columns, measurable
+from odecomp.data.records.reading import read_data, read_design
 from odecomp.data.subsets import select
 
-__all__ = ["Dataset", "read_data", "read_design", "select"]
+__all__ = [
+    "IMPOSSIBLE_DOSE",
+    "LATE",
+    "Columns",
+    "Dataset",
+    "InputPieces",
+    "Observed",
+    "Rows",
+    "Timeline",
+    "censoring_name",
+    "initial_values",
+    "input_columns",
+    "is_table",
+    "measurable",
+    "names_in",
+    "read_data",
+    "read_design",
+    "select",
+    "switches",
+    "take",
+]

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from odecomp.arrays import Ints
-from odecomp.data.records import Cells, Dataset, Record, take
+from odecomp.data.dataset import Cells, Dataset, Record, take
 from odecomp.data.sorting import spread, starts
 
 
@@ -15,17 +15,17 @@ def select(dataset: Dataset, subjects: Sequence[int] | Ints) -> Dataset:
     chosen = np.asarray(subjects, np.int64)
     if ((chosen < 0) | (chosen >= dataset.subjects)).any():
         raise IndexError(f"the dataset has {dataset.subjects} subjects")
-    subject, occasions = _members(dataset.occasions.subject, chosen)
+    subject, segments = _members(dataset.segments.subject, chosen)
 
     def within(record: Record) -> Record:
-        occasion, index = _members(record.occasion, occasions)
-        return take(record, index, occasion=occasion)
+        segment, index = _members(record.segment, segments)
+        return take(record, index, segment=segment)
 
     cells = _cells(dataset.cells, chosen)
     return replace(
         dataset,
         ids=None if dataset.ids is None else tuple(dataset.ids[i] for i in chosen.tolist()),
-        occasions=take(dataset.occasions, occasions, subject=subject),
+        segments=take(dataset.segments, segments, subject=subject),
         observed=within(dataset.observed),
         requested=within(dataset.requested),
         doses=within(dataset.doses),

@@ -25,24 +25,24 @@ _FIRST_LEVELS = 5
 def tighten(objective: Objective, scales: Scales, starts: Floats) -> Floats:
     """Better starts, from minimising data misfit + penalty over splines and parameters."""
     marginal, space = objective.marginal, objective.space
-    exact, occasions = marginal.exact, marginal.exact.dataset.occasions
-    states, span = exact.model.states, (occasions.end - occasions.start).mean()
+    exact, segments = marginal.exact, marginal.exact.dataset.segments
+    states, span = exact.model.states, (segments.end - segments.start).mean()
     fixed_doses = not (exact.timeline.moves or exact.dataset.doses.steady.any())
     if not (fixed_doses and span and len(starts)) or len(states) > _MOST_STATES:
         return starts[:0]
-    rows = row_times(marginal.evidence, _MOST_INTERVALS // len(exact.occasions) + 8)
-    shares = np.linspace(0, 1, 40 // len(exact.occasions) + 4)
-    even = occasions.start[:, None] + (occasions.end - occasions.start)[:, None] * shares
+    rows = row_times(marginal.evidence, _MOST_INTERVALS // len(exact.segments) + 8)
+    shares = np.linspace(0, 1, 40 // len(exact.segments) + 4)
+    even = segments.start[:, None] + (segments.end - segments.start)[:, None] * shares
     jumps = kinks(exact, objective.values_at(starts[0]))
-    wanted = np.concatenate([jumps, rows, keys(exact.occasions[:, None], even).ravel()])
+    wanted = np.concatenate([jumps, rows, keys(exact.segments[:, None], even).ravel()])
     loose = tied_slack(marginal, wanted, 3, None)
     assert loose.slack is not None
 
     # The splines then average the data over a time of `reach`, with noise at its rough size.
-    count = len(marginal.evidence.rows.time) / len(exact.occasions)
+    count = len(marginal.evidence.rows.time) / len(exact.segments)
     noise = 0.3 * np.array([scales.size[state] for state in states])
     splines = np.zeros((loose.slack.mesh.first[-1], len(starts)))
-    points, gap = starts, span * len(exact.occasions) / len(rows)
+    points, gap = starts, span * len(exact.segments) / len(rows)
     for reach in np.geomspace(gap / 2, max(span / 6, gap), _FIRST_LEVELS):
         gamma = reach**2 * count / span / noise**2
         slack = replace(loose.slack, about_exact=False, steps=12)

@@ -81,7 +81,7 @@ def expand(
 
     if marginal.slack and found.residuals is not None:
         # The splines follow the parameters, so the ODE's residuals carry part of the information.
-        nodes = marginal.slack.mesh.nodes.first[marginal.first_occasion]
+        nodes = marginal.slack.mesh.nodes.first[marginal.first_segment]
         nodes = (nodes[[0, -1]] if subjects is None else nodes) * marginal.exact.program.states
         residuals = np.ascontiguousarray(found.residuals)
         if start is None and not marginal.slack.about_exact:

@@ -10,7 +10,7 @@ import sympy
 
 from odecomp.arrays import Floats
 from odecomp.compiler.printer import evaluate
-from odecomp.data.records import Dataset
+from odecomp.data import Dataset
 from odecomp.distributions import DISTRIBUTIONS
 from odecomp.language.model import Block, Model, Prior
 from odecomp.simulation.effects import from_scale, to_scale
@@ -82,10 +82,10 @@ def effects_of(
     model: Model, dataset: Dataset, units: Mapping[str, float], starts: Mapping[str, Prior]
 ) -> Effects:
     """`units` has a rough standard deviation for each parameter that varies."""
-    first = np.searchsorted(dataset.occasions.subject, np.arange(dataset.subjects))
-    inputs = dataset.pieces.value[np.searchsorted(dataset.pieces.occasion, first)]
+    first = np.searchsorted(dataset.segments.subject, np.arange(dataset.subjects))
+    inputs = dataset.pieces.value[np.searchsorted(dataset.pieces.segment, first)]
     named = {name: inputs[:, i, None] for i, name in enumerate(model.inputs)}
-    named["t"] = dataset.occasions.start[first, None]
+    named["t"] = dataset.segments.start[first, None]
     sizes = np.array([units[name] for block in model.blocks for name in block.names], float)
     return Effects(model.blocks, sizes, starts, named, dataset.subjects)
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from odecomp.arrays import Ints
 from odecomp.compiler.printer import evaluate
-from odecomp.data.events import IMPOSSIBLE_DOSE
+from odecomp.data import IMPOSSIBLE_DOSE
 from odecomp.errors import DataError, ModelError
 from odecomp.language.model import Prior
 from odecomp.smoothing.exact import Resolution
@@ -27,8 +27,8 @@ def check_start(marginal: Marginal, values: Mapping[str, Any]) -> None:
     model, dataset = marginal.exact.model, marginal.exact.dataset
     named = {name: np.ravel(value)[0] for name, value in values.items()}
     named |= dict(zip(model.inputs, dataset.pieces.value[0], strict=True))
-    span = dataset.occasions.end[0] - dataset.occasions.start[0]
-    named["t"] = dataset.occasions.start[0] + 1e-9 * span
+    span = dataset.segments.end[0] - dataset.segments.start[0]
+    named["t"] = dataset.segments.start[0] + 1e-9 * span
     for state in model.states:
         written = model.initial.get(state)
         if written is None or isinstance(written, Prior):

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from odecomp.arrays import Floats, Ints
-from odecomp.data.records import Dataset
+from odecomp.data import Dataset
 from odecomp.language.model import Model
 from odecomp.smoothing.numerics import Numerics
 

@@ -25,15 +25,15 @@ def serial_correlations(evidence: Evidence, details: Floats) -> tuple[Floats, Fl
     residuals[~np.isfinite(residuals)] = 0
     which = evidence.measurements.observation
     order = np.argsort(which, kind="stable")
-    which, residuals, occasion = which[order], residuals[order], evidence.rows.occasion[order]
+    which, residuals, segment = which[order], residuals[order], evidence.rows.segment[order]
     counts, squares = np.bincount(which), np.bincount(which, residuals**2) + 1e-300
 
     def at(lag: int) -> Floats:
-        paired = (which[lag:] == which[:-lag]) & (occasion[lag:] == occasion[:-lag])
+        paired = (which[lag:] == which[:-lag]) & (segment[lag:] == segment[:-lag])
         products = residuals[lag:] * residuals[:-lag] * paired
         return np.bincount(which[lag:], products, len(counts)) / squares
 
     # Fitting makes the residuals of short series alternate, so that counts for less.
-    first, allowance = at(1), (5 + 8 * occasion.max()) / np.maximum(counts, 1)
+    first, allowance = at(1), (5 + 8 * segment.max()) / np.maximum(counts, 1)
     alternating = -np.minimum(first, at(2)) - allowance
     return np.maximum(first, alternating), 1 / np.sqrt(np.maximum(counts, 1))

@@ -12,7 +12,7 @@ import numpy as np
 import sympy
 
 from odecomp.arrays import Floats
-from odecomp.data.records import Dataset
+from odecomp.data import Dataset
 from odecomp.language.functions import Absolute, Comparison, Maximum, Minimum
 from odecomp.language.model import TIME, Model, Observation, Prior
 
@@ -37,7 +37,7 @@ class Scales:
 def scales_of(model: Model, dataset: Dataset) -> Scales:
     balance = _balance(model)
     equations, known = list(balance.equations), {"": 1.0}
-    known[TIME.name] = _log_size(dataset.occasions.end - dataset.occasions.start) - np.log(3)
+    known[TIME.name] = _log_size(dataset.segments.end - dataset.segments.start) - np.log(3)
     for name, column in zip(model.inputs, dataset.pieces.value.T, strict=True):
         known[name] = _log_size(np.append(column, dataset.observed.inputs[:, len(known) - 2]))
     for k in np.unique(dataset.doses.state):

@@ -8,8 +8,7 @@ from itertools import combinations
 import numpy as np
 import sympy
 
-from odecomp.data.events import initial_values
-from odecomp.data.records import Dataset
+from odecomp.data import Dataset, initial_values
 from odecomp.distributions import DISTRIBUTIONS
 from odecomp.inference.coordinates import Belief, Coordinate
 from odecomp.inference.scales import Scales
@@ -95,7 +94,7 @@ def _start_size(model: Model, dataset: Dataset, state: str, scales: Scales) -> f
     """A state that is seen on a log scale may start far below its usual size."""
     for i, observation in enumerate(model.observations):
         rows = np.flatnonzero(dataset.observed.observation == i)
-        y = dataset.observed.value[rows[np.diff(dataset.observed.occasion[rows], prepend=-1) > 0]]
+        y = dataset.observed.value[rows[np.diff(dataset.observed.segment[rows], prepend=-1) > 0]]
         direct = observation.location == sympy.log(sympy.Symbol(state))
         if observation.family == "lognormal" and direct and len(y):
             return float(y.max())

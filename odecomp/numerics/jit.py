@@ -20,7 +20,7 @@ T = TypeVar("T")
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 #: Everything that compiled code is built from. numba itself watches only a function's own file.
-_JITTED = ("numerics/*.py", "smoothing/kernels/*.py", "compiler/kernel.py", "data/instructions.py")
+_JITTED = ("numerics/*.py", "smoothing/kernels/*.py", "compiler/kernel.py", "data/events/kinds.py")
 #: With no reference counting, which also forbids allocation.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 _CONFIG: Any = numba.config

@@ -7,8 +7,7 @@ import numpy as np
 
 from odecomp.arrays import Floats
 from odecomp.compiler.printer import evaluate
-from odecomp.data import Dataset, select
-from odecomp.data.records import take
+from odecomp.data import Dataset, select, take
 from odecomp.language.model import TIME, Model, Observation
 from odecomp.results.intervals import Moves, Spread
 from odecomp.results.scenarios import Scenario
@@ -51,7 +50,7 @@ def curves_of(
         tolerance = min(scenario.numerics.tolerance, _TOLERANCE)
         scenario = replace(scenario, numerics=replace(scenario.numerics, tolerance=tolerance))
     rows = design.requested
-    subject = design.occasions.subject[rows.occasion]
+    subject = design.segments.subject[rows.segment]
     step = max(_CHUNK // (scenario.size * len(model.states)), 16)
     for at in range(0, len(subject), step):
         part = slice(at, min(at + step, len(subject)))
@@ -84,7 +83,7 @@ def _chunk(
         steps = np.append(spread.steps, np.full(_SLACK_DRAWS, short * np.sqrt(_SLACK_DRAWS)))
         spread = replace(spread, steps=steps)
 
-    subject = design.occasions.subject[rows.occasion]
+    subject = design.segments.subject[rows.segment]
     named = {name: x[subject] if name in scenario.own else x for name, x in values.items()}
     named |= {name: basis.at(rows.time) @ values[name] for name, basis in numerics.bases.items()}
     named |= {name: rows.inputs[:, i, None] for i, name in enumerate(model.inputs)}

@@ -6,10 +6,7 @@ from typing import Any
 import numpy as np
 
 from odecomp.arrays import Floats, Ints
-from odecomp.data import Dataset, read_design, select
-from odecomp.data.events import initial_values
-from odecomp.data.layout import Columns
-from odecomp.data.records import LATE, Rows, take
+from odecomp.data import LATE, Columns, Dataset, Rows, initial_values, read_design, select, take
 from odecomp.data.sorting import starts
 from odecomp.errors import DataError
 from odecomp.language.model import Model, Prior
@@ -39,39 +36,39 @@ def check_size(rows: int) -> None:
 
 
 def clock_runs(dataset: Dataset) -> Ints:
-    """For each occasion, a number that counts up at each new subject and each clock set back."""
-    occasions = dataset.occasions
-    fresh = starts(occasions.subject)
-    fresh[1:] |= occasions.start[1:] < occasions.end[:-1]
+    """For each segment, a number that counts up at each new subject and each clock set back."""
+    segments = dataset.segments
+    fresh = starts(segments.subject)
+    fresh[1:] |= segments.start[1:] < segments.end[:-1]
     return np.cumsum(fresh) - 1
 
 
 def at_times(model: Model, dataset: Dataset, times: Floats) -> Dataset:
     """Every subject at sorted `times`; once on each of its clocks, if a reset sets that back."""
-    occasions, opens = dataset.occasions, starts(clock_runs(dataset))
+    segments, opens = dataset.segments, starts(clock_runs(dataset))
     check_size(int(opens.sum()) * len(times))
-    if (late := starts(occasions.subject) & (occasions.start > times[0])).any():
+    if (late := starts(segments.subject) & (segments.start > times[0])).any():
         at = late.argmax()
-        whose = f" of subject {dataset.ids[occasions.subject[at]]}" if dataset.ids else ""
+        whose = f" of subject {dataset.ids[segments.subject[at]]}" if dataset.ids else ""
         raise DataError(
-            f"the time {times[0]:g} is before the start{whose}, at {occasions.start[at]:g}. Ask "
+            f"the time {times[0]:g} is before the start{whose}, at {segments.start[at]:g}. Ask "
             "for later times, or write the model's initial values for an earlier time"
         )
-    until = np.where(np.roll(opens, -1), np.inf, np.roll(occasions.start, -1))
-    occasion, at = np.nonzero((times >= occasions.start[:, None]) & (times < until[:, None]))
-    return at_moments(model, dataset, occasion, times[at])
+    until = np.where(np.roll(opens, -1), np.inf, np.roll(segments.start, -1))
+    segment, at = np.nonzero((times >= segments.start[:, None]) & (times < until[:, None]))
+    return at_moments(model, dataset, segment, times[at])
 
 
-def at_moments(model: Model, dataset: Dataset, occasion: Ints, time: Floats) -> Dataset:
+def at_moments(model: Model, dataset: Dataset, segment: Ints, time: Floats) -> Dataset:
     """Each of these sorted moments sees the doses given at its time."""
-    inputs = dataset.pieces.at(occasion, time)
+    inputs = dataset.pieces.at(segment, time)
     ahead = np.array([source.interpolation == "next" for source in model.inputs.values()], bool)
     if ahead.any():
-        inputs[:, ahead] = dataset.pieces.at(occasion, np.nextafter(time, -np.inf))[:, ahead]
-    end = np.array(dataset.occasions.end, float)
-    np.maximum.at(end, occasion, time)
-    rows = Rows(occasion, time, np.full(len(time), LATE - 2), inputs, np.arange(len(time)))
-    return replace(dataset, occasions=replace(dataset.occasions, end=end), requested=rows)
+        inputs[:, ahead] = dataset.pieces.at(segment, np.nextafter(time, -np.inf))[:, ahead]
+    end = np.array(dataset.segments.end, float)
+    np.maximum.at(end, segment, time)
+    rows = Rows(segment, time, np.full(len(time), LATE - 2), inputs, np.arange(len(time)))
+    return replace(dataset, segments=replace(dataset.segments, end=end), requested=rows)
 
 
 def unobserved(dataset: Dataset) -> Dataset:
@@ -80,10 +77,10 @@ def unobserved(dataset: Dataset) -> Dataset:
 
 def typical_subject(model: Model, dataset: Dataset) -> Dataset:
     """Median covariates, with the doses and changing inputs of the most ordinary subject."""
-    steady, subject = covariates(model, dataset), dataset.occasions.subject
+    steady, subject = covariates(model, dataset), dataset.segments.subject
     doses, pieces, count = dataset.doses, dataset.pieces, dataset.subjects
-    traits: list[Any] = [np.bincount(subject[doses.occasion], doses.amount, count)]
-    owner = subject[pieces.occasion]
+    traits: list[Any] = [np.bincount(subject[doses.segment], doses.amount, count)]
+    owner = subject[pieces.segment]
     for name, x in zip(model.inputs, pieces.value.T, strict=True):
         if name not in steady:
             traits.append(np.bincount(owner, x) / np.bincount(owner))
@@ -131,8 +128,8 @@ def regimen(
 def _distinct(design: Dataset) -> Rows:
     """One row for each time, or two if it is sampled both before and after a dose."""
     rows = design.requested
-    moment = np.cumsum(starts(clock_runs(design)[rows.occasion], rows.time)) - 1
+    moment = np.cumsum(starts(clock_runs(design)[rows.segment], rows.time)) - 1
     sample = ~np.isin(rows.source, design.doses.source)
     sampled = np.bincount(moment, sample)[moment] > 0
     rows = take(rows, np.where(sampled, sample, np.roll(starts(moment), -1)))
-    return take(rows, starts(rows.occasion, rows.time, rows.order))
+    return take(rows, starts(rows.segment, rows.time, rows.order))

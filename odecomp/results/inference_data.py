@@ -72,7 +72,7 @@ def _observed(outcome: Outcome) -> xr.Dataset:
         variables[name] = (dim,), rows.value[own]
         coordinates[f"time({name})"] = dim, rows.time[own]
         if dataset.ids is not None:
-            owner = dataset.occasions.subject[rows.occasion[own]]
+            owner = dataset.segments.subject[rows.segment[own]]
             coordinates[f"id({name})"] = dim, _labels(outcome)[owner]
         if rows.censored[own].any():
             coordinates[f"censored({name})"] = dim, rows.censored[own]

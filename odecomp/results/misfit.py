@@ -78,7 +78,7 @@ def misfit_of(outcome: Outcome, states: list[str]) -> Misfit:
 def _between_visits(dataset: Dataset, time: Floats) -> Ints:
     """Bins no finer than the measurements, which cannot place a departure more closely."""
     measured = dataset.observed.time
-    visits = len(np.unique(pair(dataset.observed.occasion, measured))) // len(dataset.occasions.end)
+    visits = len(np.unique(pair(dataset.observed.segment, measured))) // len(dataset.segments.end)
     edges = bin_means(time_bins(measured, min(max(visits, 6), _BINS)), measured)
     return np.unique(np.searchsorted(edges[1:-1], time), return_inverse=True)[1]
 
@@ -88,7 +88,7 @@ def _noise_share(dataset: Dataset, details: Floats) -> float:
     rows = dataset.observed
     order = np.argsort(rows.observation, kind="stable")
     z = in_noise_units(details)[order]
-    steps = np.diff(z)[~starts(rows.occasion[order], rows.observation[order])[1:]]
+    steps = np.diff(z)[~starts(rows.segment[order], rows.observation[order])[1:]]
     steps = steps[np.isfinite(steps)]
     return float(np.sqrt(np.square(steps).mean() / 2)) if len(steps) >= 10 else 1.0
 

@@ -8,7 +8,7 @@ from textwrap import fill
 
 import numpy as np
 
-from odecomp.data.events import initial_values
+from odecomp.data import initial_values
 from odecomp.inference.outcome import Finding, Outcome
 from odecomp.results.tables import column_count, summary_table
 
@@ -118,8 +118,8 @@ def _facts(outcome: Outcome) -> list[str]:
 def _assumed_starts(outcome: Outcome) -> list[str]:
     model, dataset = outcome.model, outcome.dataset
     each = " for each subject" * (dataset.subjects > 1)
-    first = np.searchsorted(dataset.occasions.subject, np.arange(dataset.subjects))
-    begins = np.unique(dataset.occasions.start[first])
+    first = np.searchsorted(dataset.segments.subject, np.arange(dataset.subjects))
+    begins = np.unique(dataset.segments.start[first])
     when = f"t = {begins[0]:g}" if len(begins) == 1 else "its first row"
     return [
         f"{model.initial_name(state)} is estimated{each}, at {when}"

@@ -11,8 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from odecomp.arrays import Floats, Ints
-from odecomp.data import Dataset, select
-from odecomp.data.records import take
+from odecomp.data import Dataset, select, take
 from odecomp.errors import DataError
 from odecomp.inference.outcome import Outcome
 from odecomp.results import scenarios
@@ -36,7 +35,7 @@ def marginal_of(outcome: Outcome, dataset: Dataset, values: Values) -> Marginal:
 def draws_of(outcome: Outcome) -> scenarios.Scenario:
     dataset, most = outcome.dataset, scenarios.MOST_DRAWS
     if outcome.numerics.tightest:
-        longest = np.bincount(dataset.occasions.subject[dataset.observed.occasion]).max()
+        longest = np.bincount(dataset.segments.subject[dataset.observed.segment]).max()
         if longest > MAX_SLACK_ROWS:
             raise DataError(
                 f"a subject has {longest:,} measurements, and for curves that depart from their "
@@ -49,7 +48,7 @@ def draws_of(outcome: Outcome) -> scenarios.Scenario:
 def log_densities(outcome: Outcome, draws: scenarios.Scenario) -> Iterator[tuple[Floats, Floats]]:
     """Blocks of rows as (row, draw), each with its share of the log likelihood as (draw,)."""
     dataset, step = outcome.dataset, _HELD // draws.size
-    subject = dataset.occasions.subject[dataset.observed.occasion]
+    subject = dataset.segments.subject[dataset.observed.segment]
     cuts = np.arange(0, len(subject), step)
     if outcome.numerics.tightest:
         cuts = np.unique(np.searchsorted(subject, subject[cuts]))

@@ -8,9 +8,7 @@ import pandas as pd
 import sympy
 
 from odecomp.arrays import Floats, Ints
-from odecomp.data import Dataset, select
-from odecomp.data.frames import is_table
-from odecomp.data.layout import Columns
+from odecomp.data import Columns, Dataset, is_table, select
 from odecomp.data.sorting import starts
 from odecomp.errors import DataError, did_you_mean
 from odecomp.inference.outcome import Outcome
@@ -39,7 +37,7 @@ def prediction_table(
     design, scenario = plan(outcome, times, subject, columns, rng)
     found = bands(outcome, design, scenario, level, noise, rng)
     rows, runs = design.requested, designs.clock_runs(design)
-    owner = design.occasions.subject[rows.occasion]
+    owner = design.segments.subject[rows.segment]
     name, row = np.divmod(np.arange(len(found) * len(owner)), len(owner))
     order = np.argsort(owner[row], kind="stable")
     name, row = name[order], row[order]
@@ -47,8 +45,8 @@ def prediction_table(
     if design.ids is not None:
         table["id"] = pd.Index(design.ids).take(owner[row])
     if runs[-1] >= design.subjects:
-        first = runs[starts(design.occasions.subject)]
-        table["occasion"] = (runs[rows.occasion] - first[owner] + 1)[row]
+        first = runs[starts(design.segments.subject)]
+        table["occasion"] = (runs[rows.segment] - first[owner] + 1)[row]
     table |= {"name": pd.Index(list(found)).take(name), "time": rows.time[row]}
     values = np.concatenate(list(found.values()), axis=1)[:, order]
     return pd.DataFrame(table | dict(zip(("estimate", "lower", "upper"), values, strict=True)))
@@ -80,7 +78,7 @@ def plan(
     everyone = subject is None or imagined
     who = np.arange(data.subjects) if everyone else np.array([position(data, subject)])
     if is_table(times):
-        begins = data.occasions.start[starts(data.occasions.subject)][who]
+        begins = data.segments.start[starts(data.segments.subject)][who]
         design = designs.regimen(model, data, times, columns, float(np.median(begins)))
         if not imagined:
             design, who = _assigned(design, data, who, everyone)

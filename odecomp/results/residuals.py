@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from odecomp.arrays import Floats, Ints
-from odecomp.data import Dataset, select
-from odecomp.data.records import take
+from odecomp.data import Dataset, select, take
 from odecomp.inference.outcome import Outcome
 from odecomp.results import scenarios
 from odecomp.results.curves import curves_of

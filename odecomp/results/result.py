@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from odecomp.data.layout import Columns
+from odecomp.data import Columns
 from odecomp.inference.outcome import Finding, Outcome
 from odecomp.language.model import Model
 from odecomp.results.intervals import checked_level

@@ -7,8 +7,7 @@ import numpy as np
 
 from odecomp.arrays import Floats, Ints
 from odecomp.compiler.printer import evaluate
-from odecomp.data import Dataset
-from odecomp.data.formulas import names_in
+from odecomp.data import Dataset, names_in
 from odecomp.distributions import DISTRIBUTIONS
 from odecomp.inference.effects import effects_of
 from odecomp.inference.outcome import FLAT_MOVE, Outcome

@@ -9,8 +9,7 @@ import sympy
 
 from odecomp.arrays import Floats, Ints
 from odecomp.compiler.printer import evaluate
-from odecomp.data import Dataset
-from odecomp.data.events import initial_values
+from odecomp.data import Dataset, initial_values
 from odecomp.engines.diagnostics import diagnose
 from odecomp.inference.outcome import Outcome
 from odecomp.language.model import Model
@@ -41,7 +40,7 @@ def covariates(model: Model, dataset: Dataset) -> dict[str, Floats]:
     if not model.inputs:
         return {}
     pieces = dataset.pieces
-    subject = dataset.occasions.subject[pieces.occasion]
+    subject = dataset.segments.subject[pieces.segment]
     first = pieces.value[np.searchsorted(subject, np.arange(dataset.subjects))]
     steady = ((pieces.value == first[subject]) & (pieces.slope == 0)).all(axis=0)
     return {name: first[:, i] for i, name in enumerate(model.inputs) if steady[i]}

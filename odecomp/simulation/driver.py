@@ -1,4 +1,4 @@
-"""`simulate`: draw the subjects, solve each occasion, and read off the curves."""
+"""`simulate`: draw the subjects, solve each segment, and read off the curves."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -9,18 +9,23 @@ import pandas as pd
 from odecomp import language
 from odecomp.arrays import Floats, Ints
 from odecomp.compiler.printer import evaluate
-from odecomp.data import Dataset, read_design
-from odecomp.data.events import IMPOSSIBLE_DOSE, Timeline, initial_values
-from odecomp.data.instructions import Events
-from odecomp.data.layout import Columns
-from odecomp.data.records import Rows
+from odecomp.data import (
+    IMPOSSIBLE_DOSE,
+    Columns,
+    Dataset,
+    Rows,
+    Timeline,
+    initial_values,
+    read_design,
+)
+from odecomp.data.events.kinds import Events
 from odecomp.data.sorting import pair
 from odecomp.distributions import DISTRIBUTIONS
 from odecomp.errors import ModelError
 from odecomp.language.model import TIME, Model, Prior
 from odecomp.simulation.effects import draw_subjects
 from odecomp.simulation.noise import centre, draw
-from odecomp.simulation.solver import Event, Occasion, failure, solve
+from odecomp.simulation.solver import Event, Segment, failure, solve
 from odecomp.simulation.system import system
 from odecomp.simulation.values import Values, check_values
 
@@ -46,7 +51,7 @@ def simulate(
     rows = design.requested
     labels: dict[str, np.ndarray] = {"time": rows.time}
     if design.ids is not None:
-        labels["id"] = np.array(design.ids)[design.occasions.subject[rows.occasion]]
+        labels["id"] = np.array(design.ids)[design.segments.subject[rows.segment]]
     given = np.argsort(rows.source)
     return pd.DataFrame({name: column[given] for name, column in (labels | curves).items()})
 
@@ -60,7 +65,7 @@ def simulate_design(
         subjects = _Subjects(model, design, checked, rng)
         rows = design.requested
         states = dict(zip(model.states, _states(subjects, rng).T, strict=True))
-        named = subjects.at(rows.occasion, rows.time, rows.inputs) | states
+        named = subjects.at(rows.segment, rows.time, rows.inputs) | states
         derived = dict(
             zip(model.definitions, evaluate(model.definitions.values(), named), strict=True)
         )
@@ -88,9 +93,9 @@ class _Subjects:
             for block in model.blocks:
                 self.parameters |= draw_subjects(block, values.numbers, design.subjects, rng)
 
-    def at(self, occasion: Ints, time: Floats, inputs: Floats) -> dict[str, Floats]:
+    def at(self, segment: Ints, time: Floats, inputs: Floats) -> dict[str, Floats]:
         """Everything but the states, by name, at some moments."""
-        subject = self.design.occasions.subject[occasion]
+        subject = self.design.segments.subject[segment]
         return (
             {name: column[subject] for name, column in self.parameters.items()}
             | {name: function(time) for name, function in self.values.functions.items()}
@@ -98,17 +103,17 @@ class _Subjects:
             | {TIME.name: time}
         )
 
-    def whose(self, occasion: int | np.integer) -> str:
+    def whose(self, segment: int | np.integer) -> str:
         ids = self.design.ids
-        return "" if ids is None else f" for subject {ids[self.design.occasions.subject[occasion]]}"
+        return "" if ids is None else f" for subject {ids[self.design.segments.subject[segment]]}"
 
 
 def _initial_states(subjects: _Subjects, rng: np.random.Generator) -> Floats:
-    """(occasion, state). An uncertain value that was not given is drawn for each subject."""
+    """(segment, state). An uncertain value that was not given is drawn for each subject."""
     model, design = subjects.model, subjects.design
-    occasions, every = design.occasions, np.arange(len(design.occasions.start))
-    inputs = design.pieces.value[np.searchsorted(design.pieces.occasion, every)]
-    named = subjects.at(every, occasions.start, inputs)
+    segments, every = design.segments, np.arange(len(design.segments.start))
+    inputs = design.pieces.value[np.searchsorted(design.pieces.segment, every)]
+    named = subjects.at(every, segments.start, inputs)
     initial = np.empty((len(every), len(model.states)))
     for i, (state, start) in enumerate(initial_values(model, design).items()):
         name = model.initial_name(state)
@@ -117,7 +122,7 @@ def _initial_states(subjects: _Subjects, rng: np.random.Generator) -> Floats:
         elif isinstance(start, Prior):
             quantile = DISTRIBUTIONS[start.family].from_normal
             assert quantile is not None
-            z = rng.standard_normal(design.subjects)[occasions.subject]
+            z = rng.standard_normal(design.subjects)[segments.subject]
             initial[:, i] = quantile(z, *evaluate(start.arguments, named))
         else:
             initial[:, i] = evaluate([start], named)[0]
@@ -143,11 +148,11 @@ def _states(subjects: _Subjects, rng: np.random.Generator) -> Floats:
         )
     parameters = np.array(list(subjects.parameters.values())).reshape(-1, design.subjects)
     functions = [subjects.values.functions.get(name, np.zeros_like) for name in model.functions]
-    first_row = np.searchsorted(rows.occasion, np.arange(len(events.first)))
+    first_row = np.searchsorted(rows.segment, np.arange(len(events.first)))
     states = np.empty((len(rows.time), len(model.states)))
-    for i, subject in enumerate(design.occasions.subject):
+    for i, subject in enumerate(design.segments.subject):
         own = slice(first_row[i], first_row[i + 1])
-        occasion = Occasion(
+        segment = Segment(
             model,
             system(model),
             design.pieces,
@@ -158,18 +163,18 @@ def _states(subjects: _Subjects, rng: np.random.Generator) -> Floats:
             rows.time[own],
             subjects.whose(i),
         )
-        states[own] = solve(occasion)
-        if occasion.system.clipped:
+        states[own] = solve(segment)
+        if segment.system.clipped:
             _check_powers(
-                occasion,
-                subjects.at(rows.occasion[own], rows.time[own], rows.inputs[own]),
+                segment,
+                subjects.at(rows.segment[own], rows.time[own], rows.inputs[own]),
                 states[own],
             )
     return states
 
 
-def _listed(events: Events, occasion: int, rows: Rows, own: slice) -> list[Event]:
-    part = slice(events.first[occasion], events.first[occasion + 1])
+def _listed(events: Events, segment: int, rows: Rows, own: slice) -> list[Event]:
+    part = slice(events.first[segment], events.first[segment + 1])
     time = events.time[part, 0]
     before = np.searchsorted(
         pair(rows.time[own], rows.order[own]), pair(time, events.order[part, 0])
@@ -178,17 +183,17 @@ def _listed(events: Events, occasion: int, rows: Rows, own: slice) -> list[Event
     return [Event(*one) for one in zip(*(field.tolist() for field in fields), strict=True)]
 
 
-def _check_powers(occasion: Occasion, named: dict[str, Floats], states: Floats) -> None:
+def _check_powers(segment: Segment, named: dict[str, Floats], states: Floats) -> None:
     """The solver forgives a root of a state that dips below 0. A real excursion is an error."""
-    model = occasion.model
-    nudge = 1e-6 * np.maximum(np.abs(states).max(axis=0), np.abs(occasion.initial))
+    model = segment.model
+    nudge = 1e-6 * np.maximum(np.abs(states).max(axis=0), np.abs(segment.initial))
     undefined = np.ones(states.T.shape, bool)
     for moved in (states, states + nudge, states - nudge):
         slopes = evaluate(model.rhs, named | dict(zip(model.states, moved.T, strict=True)))
-        undefined &= np.isnan(np.broadcast_arrays(occasion.times, *slopes)[1:])
+        undefined &= np.isnan(np.broadcast_arrays(segment.times, *slopes)[1:])
     if undefined.any():
         row, index = np.argwhere(undefined.T)[0]
-        raise failure(occasion, index, "is undefined", occasion.times[row], states[row])
+        raise failure(segment, index, "is undefined", segment.times[row], states[row])
 
 
 def _observe(

@@ -1,4 +1,4 @@
-"""One occasion's curves: scipy's LSODA from each event to the next."""
+"""One segment's curves: scipy's LSODA from each event to the next."""
 
 import warnings
 from collections import deque
@@ -10,8 +10,8 @@ from typing import Any, Self
 import numpy as np
 
 from odecomp.arrays import Bools, Floats
-from odecomp.data.instructions import BOLUS, CYCLE, INFUSE, INPUT, REPEAT
-from odecomp.data.records import InputPieces
+from odecomp.data import InputPieces
+from odecomp.data.events.kinds import BOLUS, CYCLE, INFUSE, INPUT, REPEAT
 from odecomp.data.sorting import starts
 from odecomp.errors import ModelError
 from odecomp.language.model import Model
@@ -38,13 +38,13 @@ class Event:
     time: float
     target: int
     value: float
-    #: How many of the occasion's rows sort before it.
+    #: How many of the segment's rows sort before it.
     rows: int
 
 
 @dataclass(frozen=True)
-class Occasion:
-    """All that is needed to solve one occasion."""
+class Segment:
+    """All that is needed to solve one segment."""
 
     model: Model
     system: System
@@ -58,8 +58,8 @@ class Occasion:
     whose: str
 
 
-def solve(occasion: Occasion) -> Floats:
-    """The states at the occasion's rows.
+def solve(segment: Segment) -> Floats:
+    """The states at the segment's rows.
 
     No absolute tolerance suits all units, so a first pass guesses the states' sizes. It is
     repeated with a tighter one if some state turns out far smaller, or falls out of its reach.
@@ -68,47 +68,47 @@ def solve(occasion: Occasion) -> Floats:
 
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ODEintWarning)  # a failure becomes a ModelError
-        sizes = _guess_sizes(occasion)
-        reader = _first_pass(occasion, _ATOL * sizes)
+        sizes = _guess_sizes(segment)
+        reader = _first_pass(segment, _ATOL * sizes)
         for _ in range(_PASSES):
             atol = _tightened(reader, sizes)
             if (atol == reader.atol).all():
                 break
             try:
-                reader = _Reader(occasion, atol).run()
+                reader = _Reader(segment, atol).run()
             except ModelError:  # what is left of that state is rounding noise
                 break
     noise = _NOISE * reader.atol
     return np.where((np.abs(reader.states) < noise) & (noise < reader.peak), 0.0, reader.states)
 
 
-def _guess_sizes(occasion: Occasion) -> Floats:
+def _guess_sizes(segment: Segment) -> Floats:
     """Each state's start or dose. A state with neither is taken to be like the largest."""
-    events, sizes = occasion.events, np.abs(occasion.initial)
+    events, sizes = segment.events, np.abs(segment.initial)
     span = events[-1].time - events[0].time or 1.0
     for event in events:
         if event.kind in (BOLUS, INFUSE):
             amount = abs(event.value) * (span if event.kind == INFUSE else 1.0)
             sizes[event.target] = max(sizes[event.target], amount)
     if not sizes.any():
-        reader = _Reader(occasion, sizes, piece=events[1].target)
+        reader = _Reader(segment, sizes, piece=events[1].target)
         slopes = reader.slopes(events[0].time, events[-1].time)
         sizes = span * np.abs([slopes(s, sizes) for s in span * _PROBES[::4]]).max(axis=0)
     usable = (sizes > 1e-150) & (sizes < np.inf)
     return np.where(usable, sizes, sizes[usable].max() if usable.any() else 1.0)
 
 
-def _first_pass(occasion: Occasion, atol: Floats) -> "_Reader":
+def _first_pass(segment: Segment, atol: Floats) -> "_Reader":
     try:
-        return _Reader(occasion, atol).run()
+        return _Reader(segment, atol).run()
     except ModelError:
         with suppress(ModelError):  # perhaps a small state only strayed below 0
-            return _Reader(occasion, atol * _DEEPER).run()
+            return _Reader(segment, atol * _DEEPER).run()
         raise
 
 
 def _tightened(reader: "_Reader", sizes: Floats) -> Floats:
-    atol, peak, system = reader.atol, reader.peak, reader.occasion.system
+    atol, peak, system = reader.atol, reader.peak, reader.segment.system
 
     def faint(values: Floats) -> Bools:
         return ((values != 0) & (np.abs(values) < 1e7 * atol[:, None])).any(axis=1)
@@ -128,24 +128,24 @@ def _tightened(reader: "_Reader", sizes: Floats) -> Floats:
 
 @dataclass
 class _Reader:
-    """Follows the events, as `odecomp.data.instructions` describes."""
+    """Follows the events, as `odecomp.data.events.kinds` describes."""
 
-    occasion: Occasion
+    segment: Segment
     atol: Floats
     piece: int = 0
     #: Within a steady state's period, the time at which the forcing is held.
     held: float | None = None
 
     def __post_init__(self) -> None:
-        self.rates = np.zeros(len(self.occasion.initial))
-        self.peak = np.abs(self.occasion.initial)
-        self.states = np.empty((len(self.occasion.times), len(self.atol)))
+        self.rates = np.zeros(len(self.segment.initial))
+        self.peak = np.abs(self.segment.initial)
+        self.states = np.empty((len(self.segment.times), len(self.atol)))
         self.paths: list[Floats] = []
 
     def run(self) -> Self:
         """Fill in the `states` at the rows, the `paths` between events and each state's `peak`."""
-        events, times = iter(self.occasion.events), self.occasion.times
-        x, clock, read = self.occasion.initial, next(events).time, 0
+        events, times = iter(self.segment.events), self.segment.times
+        x, clock, read = self.segment.initial, next(events).time, 0
         for event in events:
             self.states[read : event.rows], x = self._advance(
                 x, clock, times[read : event.rows], event.time
@@ -174,9 +174,9 @@ class _Reader:
 
     def _steady(self, before: Floats, period: list[Event]) -> Floats:
         """A state that only accumulates has no steady state, and starts afresh."""
-        occasion, replaces = self.occasion, period[-1].target == 1
-        free = occasion.system.read
-        fresh = occasion.initial if replaces else np.zeros(len(before))
+        segment, replaces = self.segment, period[-1].target == 1
+        free = segment.system.read
+        fresh = segment.initial if replaces else np.zeros(len(before))
 
         def once(chosen: Floats) -> tuple[Floats, Floats]:
             reader = replace(self, held=period[0].time)
@@ -187,10 +187,10 @@ class _Reader:
                 clock = event.time
             return x[free], np.maximum(reader.peak, self.atol)[free]
 
-        found = fixed_point(once, occasion.initial[free], occasion.model.kind == "affine")
+        found = fixed_point(once, segment.initial[free], segment.model.kind == "affine")
         if found is None:
             raise ModelError(
-                f"the dose at t = {period[0].time:g}{occasion.whose} has no steady state: the "
+                f"the dose at t = {period[0].time:g}{segment.whose} has no steady state: the "
                 "states do not settle when it is repeated",
                 None,
                 "Check that elimination can keep up with the dose, or use ADDL instead of SS.",
@@ -238,9 +238,9 @@ class _Reader:
 
     def _forcing(self) -> Callable[[Any], list[Any]]:
         """t -> the unknown functions, inputs and parameters."""
-        functions, pieces = self.occasion.functions, self.occasion.pieces
+        functions, pieces = self.segment.functions, self.segment.pieces
         lines = list(zip(pieces.value[self.piece], pieces.slope[self.piece], strict=True))
-        origin, parameters = pieces.time[self.piece], list(self.occasion.parameters)
+        origin, parameters = pieces.time[self.piece], list(self.segment.parameters)
         return lambda t: [
             *[function(t) for function in functions],
             *[value + slope * (t - origin) for value, slope in lines],
@@ -248,8 +248,8 @@ class _Reader:
         ]
 
     def slopes(self, start: float, end: float) -> Slopes:
-        f, forcing, rates = self.occasion.system.slopes, self._forcing(), list(self.rates)
-        varies = self.occasion.system.forcings or self.occasion.pieces.slope[self.piece].any()
+        f, forcing, rates = self.segment.system.slopes, self._forcing(), list(self.rates)
+        varies = self.segment.system.forcings or self.segment.pieces.slope[self.piece].any()
         if self.held is not None or not varies:
             t = np.float64(start if self.held is None else self.held)
             constants = (*forcing(t), *rates)
@@ -265,7 +265,7 @@ class _Reader:
         return slopes
 
     def _stops(self, start: float, end: float) -> Floats:
-        parts, forcing = self.occasion.system.forcings, self._forcing()
+        parts, forcing = self.segment.system.forcings, self._forcing()
         if parts is None or self.held is not None:
             return np.array([end - start])
         marks = landmarks(lambda s: parts(start + s, *forcing(start + s)), end - start)
@@ -290,18 +290,18 @@ class _Reader:
         index = int(np.where(np.isfinite(result), jitter, np.inf).argmax())
         soared = np.abs(x) > 1e10 * max(self.peak.max(), self.atol.max() / _ATOL)
         if soared.any() and not np.isnan(result[index]):
-            return failure(self.occasion, int(np.abs(x).argmax()), "blows up", time, x)
+            return failure(self.segment, int(np.abs(x).argmax()), "blows up", time, x)
         problem = "changes too fast to be solved" if np.isfinite(result).all() else "is undefined"
-        return failure(self.occasion, index, problem, time, x)
+        return failure(self.segment, index, problem, time, x)
 
 
-def failure(occasion: Occasion, index: int, problem: str, time: float, x: Floats) -> ModelError:
-    model = occasion.model
+def failure(segment: Segment, index: int, problem: str, time: float, x: Floats) -> ModelError:
+    model = segment.model
     state = model.states[index]
     used = {symbol.name for symbol in model.rhs[index].free_symbols}
     where = ", ".join(f"{n} = {v:.4g}" for n, v in zip(model.states, x, strict=True) if n in used)
     return ModelError(
-        f"the equation for {state} {problem} at t = {time:.6g}{occasion.whose}"
+        f"the equation for {state} {problem} at t = {time:.6g}{segment.whose}"
         + (f", where {where}" if where else ""),
         model.places.get(f"{state}'"),
         "Check the equation, the initial values and the parameters' values.",

@@ -10,7 +10,7 @@ import sympy
 
 from odecomp.arrays import Bools, Floats
 from odecomp.compiler.printer import clip_powers, numpy_function
-from odecomp.data.formulas import names_in
+from odecomp.data import names_in
 from odecomp.language.model import TIME, Model
 
 _PROBES = 2049

@@ -9,9 +9,7 @@ import numpy as np
 import sympy
 
 from odecomp.arrays import Floats
-from odecomp.data.events import initial_values
-from odecomp.data.formulas import names_in
-from odecomp.data.records import Dataset
+from odecomp.data import Dataset, initial_values, names_in
 from odecomp.errors import ModelError, did_you_mean
 from odecomp.language.model import Model, Prior
 

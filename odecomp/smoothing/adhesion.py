@@ -6,7 +6,7 @@ import numpy as np
 import sympy
 
 from odecomp.arrays import Floats
-from odecomp.data.records import LATE
+from odecomp.data import LATE
 from odecomp.smoothing.exact import Resolution, Values
 from odecomp.smoothing.kernels.integrate import FREEDOM
 from odecomp.smoothing.kernels.observe import LOCATION, ON_LOCATION
@@ -67,8 +67,8 @@ def thresholds(rough: Marginal, values: Values, details: Floats) -> Floats:
     with np.errstate(all="ignore"):
         information, location = details[ON_LOCATION], details[LOCATION]
         signal = np.nansum(np.where(np.isfinite(location), information * location**2 + 1, 1))
-    occasions = rough.exact.dataset.occasions
-    span = (occasions.end - occasions.start).mean() or 1.0
+    segments = rough.exact.dataset.segments
+    span = (segments.end - segments.start).mean() or 1.0
     assert rough.slack is not None
     sizes = np.minimum(_sizes(rough, values), rough.slack.levels or np.inf)
     gamma = span * signal / sizes**2
@@ -89,7 +89,7 @@ def _sizes(rough: Marginal, values: Values) -> Floats:
     """Each state's largest value, for a batch of one; 1 where that is 0."""
     assert rough.slack is not None
     exact, knots = rough.exact, rough.slack.splines.points
-    first = np.searchsorted(knots.real, np.arange(len(exact.occasions) + 1))
+    first = np.searchsorted(knots.real, np.arange(len(exact.segments) + 1))
     after_doses = Moments(first, knots.imag.copy(), np.full(len(knots), LATE), np.empty((0, 0)))
     curves = exact.read(exact.batch(values, 1), after_doses, Resolution(1e-3))
     sizes = np.abs(np.nan_to_num(curves[0, :, :, 0], posinf=0, neginf=0)).max(axis=0)

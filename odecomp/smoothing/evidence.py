@@ -8,14 +8,14 @@ import numpy as np
 import sympy
 
 from odecomp.arrays import Bools, Floats, Ints
-from odecomp.data.records import Dataset, Rows
+from odecomp.data import Dataset, Rows
 from odecomp.language.model import TIME, Model
 from odecomp.smoothing.exact import moments_of
 from odecomp.smoothing.kernels.density import NEGBINOMIAL, NORMAL, POISSON, Measurements
 from odecomp.smoothing.kernels.program import Moments
 from odecomp.smoothing.mesh import Keys, keys
 
-#: An occasion with no more rows than this is never condensed or thinned.
+#: A segment with no more rows than this is never condensed or thinned.
 MANY_ROWS = 2000
 
 _FAMILIES = {"normal": NORMAL, "lognormal": NORMAL, "poisson": POISSON, "negbinomial": NEGBINOMIAL}
@@ -25,11 +25,11 @@ _FAMILIES = {"normal": NORMAL, "lognormal": NORMAL, "poisson": POISSON, "negbino
 class Evidence:
     rows: Rows
     measurements: Measurements
-    occasions: int
+    segments: int
 
     @cached_property
     def moments(self) -> Moments:
-        return moments_of(self.rows, self.occasions)
+        return moments_of(self.rows, self.segments)
 
     @property
     def crowded(self) -> bool:
@@ -43,12 +43,12 @@ class Evidence:
     def take(self, index: Ints) -> "Evidence":
         rows = Rows(*(getattr(self.rows, field.name)[index] for field in fields(Rows)))
         return Evidence(
-            rows, Measurements._make(a[index] for a in self.measurements), self.occasions
+            rows, Measurements._make(a[index] for a in self.measurements), self.segments
         )
 
     def thinned(self) -> "Evidence":
-        """About MANY_ROWS rows an occasion, irregularly spaced so that no period hides."""
-        pair = self.rows.occasion * (self.measurements.observation.max() + 1)
+        """About MANY_ROWS rows a segment, irregularly spaced so that no period hides."""
+        pair = self.rows.segment * (self.measurements.observation.max() + 1)
         pair += self.measurements.observation
         share = MANY_ROWS / 2 / np.bincount(pair)[pair]
         return self.take(np.flatnonzero(np.random.default_rng(0).random(len(pair)) < share))
@@ -82,7 +82,7 @@ def evidence_of(model: Model, dataset: Dataset) -> Evidence:
         spread=np.zeros(len(value)),
         constant=np.where(logged, -value, 0.0),
     )
-    return Evidence(observed, measurements, len(dataset.occasions.start))
+    return Evidence(observed, measurements, len(dataset.segments.start))
 
 
 def condensed(
@@ -95,12 +95,12 @@ def condensed(
     residuals and not y'y, so that tiny noise loses no digits.
     """
     rows, measured = evidence.rows, evidence.measurements
-    moment = keys(rows.occasion, rows.time)
+    moment = keys(rows.segment, rows.time)
     right = np.searchsorted(cuts, moment, "right")
-    at_dose = np.isin(moment, keys(dataset.doses.occasion, dataset.doses.time))
+    at_dose = np.isin(moment, keys(dataset.doses.segment, dataset.doses.time))
     plain = _has_steady_noise(model, dataset)[measured.observation]
     plain &= (measured.censored == 0) & ~at_dose
-    label = (right + rows.occasion) * len(model.observations) + measured.observation
+    label = (right + rows.segment) * len(model.observations) + measured.observation
     index = np.flatnonzero(plain)
     index = index[np.argsort(label[index], kind="stable")]
     if not len(index):
@@ -123,11 +123,11 @@ def condensed(
     merged.measurements.constant[new] = (
         np.add.reduceat(measured.constant[index], starts)[cell] * leads
     )
-    return merged.take(np.lexsort((merged.rows.order, merged.rows.time, merged.rows.occasion)))
+    return merged.take(np.lexsort((merged.rows.order, merged.rows.time, merged.rows.segment)))
 
 
 def _has_steady_noise(model: Model, dataset: Dataset) -> Bools:
-    inputs = set(model.inputs) if len(dataset.pieces.time) > len(dataset.occasions.start) else set()
+    inputs = set(model.inputs) if len(dataset.pieces.time) > len(dataset.segments.start) else set()
     jumps = set(map(sympy.Symbol, inputs)) | {TIME}
     changing = jumps | set(map(sympy.Symbol, (*model.states, *model.functions)))
     return np.array(

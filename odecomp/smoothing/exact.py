@@ -9,9 +9,8 @@ import numpy as np
 
 from odecomp.arrays import Floats, Ints
 from odecomp.compiler.kernel import kernel_of
-from odecomp.data.events import Timeline
-from odecomp.data.instructions import Events
-from odecomp.data.records import Dataset, Rows
+from odecomp.data import Dataset, Rows, Timeline
+from odecomp.data.events.kinds import Events
 from odecomp.language.model import TIME, Model
 from odecomp.numerics.collocation import fast_scheme, radau_scheme
 from odecomp.numerics.elimination import coupled_groups
@@ -31,7 +30,7 @@ _NO_KNOTS = np.empty((0, 2))
 
 @dataclass(frozen=True)
 class Resolution:
-    """How finely knots are placed, and how many intervals an occasion may try for each event."""
+    """How finely knots are placed, and how many intervals a segment may try for each event."""
 
     tolerance: float = 1e-4
     budget: int = 200_000
@@ -70,8 +69,8 @@ def _to_lanes(columns: Floats, size: int, repeats: int) -> Floats:
     return columns.reshape(*columns.shape[:-1], columns.shape[-1] // WIDTH, WIDTH)
 
 
-def moments_of(rows: Rows, occasions: int) -> Moments:
-    first = np.searchsorted(rows.occasion, np.arange(occasions + 1))
+def moments_of(rows: Rows, segments: int) -> Moments:
+    first = np.searchsorted(rows.segment, np.arange(segments + 1))
     inputs = np.array(rows.inputs, float, order="C")
     return Moments(first, np.array(rows.time, float), np.array(rows.order, np.int64), inputs)
 
@@ -114,15 +113,15 @@ class ExactCurves:
         breaks = [basis.points for basis in bases.values()]
         breaks += [] if knots is None else [knots]
         self.timeline = Timeline(model, dataset, np.concatenate([[], *breaks]))
-        self.subject = np.array(dataset.occasions.subject, np.int64)
-        self.occasions = np.arange(len(self.subject))
+        self.subject = np.array(dataset.segments.subject, np.int64)
+        self.segments = np.arange(len(self.subject))
         pieces = dataset.pieces
         self._pieces = [
             np.array(a, float, order="C") for a in (pieces.time, pieces.value, pieces.slope)
         ]
         self._still: tuple[Events, trace.History] | None = None
         self._accuracies: dict[tuple[Resolution, bool], tuple[Any, Accuracy]] = {}
-        #: The most intervals that an occasion tried in the last call.
+        #: The most intervals that a segment tried in the last call.
         self.effort = 0
 
     def batch(self, values: Values, size: int) -> Batch:
@@ -163,17 +162,17 @@ class ExactCurves:
         batch: Batch,
         moments: Moments,
         resolution: Resolution,
-        occasions: Ints | None = None,
+        segments: Ints | None = None,
         frozen: bool = False,
     ) -> Floats:
         """The states as (group, moment, state, lane). A curve that blows up is NaN from there."""
         if batch.groups > 1 and batch.alike:
             first = replace(batch, slots=batch.slots[:, :1].copy())
-            return self.read(first, moments, resolution, occasions, frozen).repeat(batch.groups, 0)
-        return self._trace(batch, moments, resolution, occasions, frozen, _NO_KNOTS)[0]
+            return self.read(first, moments, resolution, segments, frozen).repeat(batch.groups, 0)
+        return self._trace(batch, moments, resolution, segments, frozen, _NO_KNOTS)[0]
 
     def chosen_knots(self, batch: Batch, resolution: Resolution) -> tuple[Ints, Floats]:
-        """The occasion and time of each interval's right end, for a batch of one."""
+        """The segment and time of each interval's right end, for a batch of one."""
         nowhere = np.zeros(len(self.subject) + 1, np.int64)
         moments = Moments(nowhere, np.empty(0), nowhere[:0], np.empty((0, self.program.inputs)))
         knots = np.empty((64 * len(self.subject), 2))
@@ -188,7 +187,7 @@ class ExactCurves:
         batch: Batch,
         moments: Moments,
         resolution: Resolution,
-        occasions: Ints | None,
+        segments: Ints | None,
         frozen: bool,
         knots: Floats,
     ) -> tuple[Floats, int]:
@@ -197,9 +196,9 @@ class ExactCurves:
         scheme, accuracy = self._accuracies[resolution, frozen]
         curves = np.empty((batch.groups, len(moments.time), self.program.states, WIDTH))
         memory = aligned_cells(trace.work_cells(self.program, scheme, batch.slots.shape[2]))
-        occasions = self.occasions if occasions is None else occasions
+        segments = self.segments if segments is None else segments
         count, self.effort = trace.trace(
-            self.program, scheme, accuracy, batch.history, moments, occasions,
+            self.program, scheme, accuracy, batch.history, moments, segments,
             batch.slots, memory, curves, knots,
         )  # fmt: skip
         return curves, count

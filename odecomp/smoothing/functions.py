@@ -6,7 +6,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from odecomp.arrays import Floats
-from odecomp.data.records import Dataset
+from odecomp.data import Dataset
 from odecomp.errors import DataError
 from odecomp.language.model import Model
 from odecomp.numerics.splines import design_matrix, gauss_legendre
@@ -89,7 +89,7 @@ def _on_unit_interval(knots: int, order: int) -> FunctionBasis:
 
 def function_bases(model: Model, dataset: Dataset) -> dict[str, FunctionBasis]:
     """Each unknown function's basis, over the times of all subjects."""
-    start, end = float(dataset.occasions.start.min()), float(dataset.occasions.end.max())
+    start, end = float(dataset.segments.start.min()), float(dataset.segments.end.max())
     if model.functions and end <= start:
         raise DataError("an unknown function needs rows at several times", dataset.file)
     return {

@@ -78,10 +78,10 @@ class Marginal:
     @cached_property
     def first_row(self) -> Ints:
         """Subject i has the rows first_row[i]:first_row[i + 1]."""
-        return self.evidence.moments.first[self.first_occasion]
+        return self.evidence.moments.first[self.first_segment]
 
     @cached_property
-    def first_occasion(self) -> Ints:
+    def first_segment(self) -> Ints:
         return np.searchsorted(self.exact.subject, np.arange(self.exact.dataset.subjects + 1))
 
     @cached_property
@@ -131,18 +131,18 @@ class Marginal:
         With slack, `start` is a guess at `c`, and an `rng` makes the curves posterior draws.
         """
         exact, batch = self.exact, self.exact.batch(values, size)
-        occasions = exact.occasions
+        segments = exact.segments
         if subjects is not None and len(subjects) < exact.dataset.subjects:
-            occasions = np.flatnonzero(np.isin(exact.subject, subjects))
+            segments = np.flatnonzero(np.isin(exact.subject, subjects))
         frozen = self.slack is not None and not self.slack.about_exact
-        curves = exact.read(batch, self.evidence.moments, self.resolution, occasions, frozen)
+        curves = exact.read(batch, self.evidence.moments, self.resolution, segments, frozen)
         result = Evaluation(curves, curves)
         if self.slack:
             # The residuals are those of the last step's start, which must then be the optimum.
             slack = replace(self.slack, steps=max(self.slack.steps, 3)) if details else self.slack
-            self._integrate(slack, batch, values, occasions, start, rng, result)
+            self._integrate(slack, batch, values, segments, start, rng, result)
         if details or not self.slack:
-            self._observe(batch, occasions, details, result)
+            self._observe(batch, segments, details, result)
         if result.totals is not None and result.residuals is not None:
             result.log_likelihood = result.totals[integrate.MARGINAL]
             result.residuals = (
@@ -151,7 +151,7 @@ class Marginal:
         result.log_likelihood[~(result.log_likelihood < np.inf)] = -np.inf
         return result
 
-    def _observe(self, batch: Batch, occasions: Ints, details: bool, result: Evaluation) -> None:
+    def _observe(self, batch: Batch, segments: Ints, details: bool, result: Evaluation) -> None:
         exact, evidence = self.exact, self.evidence
         totals = np.zeros((exact.dataset.subjects, batch.groups, WIDTH))
         shape = len(observe.DETAILS), len(evidence.rows.time), batch.groups, WIDTH
@@ -160,7 +160,7 @@ class Marginal:
             exact.program, batch.slots.shape[2], len(exact.model.observations)
         )
         observe.observe(
-            exact.program, evidence.moments, evidence.measurements, exact.subject, occasions,
+            exact.program, evidence.moments, evidence.measurements, exact.subject, segments,
             batch.slots, result.curves, np.empty((cells, WIDTH)), totals, detail,
         )  # fmt: skip
         result.log_likelihood = batch.from_lanes(totals)
@@ -171,7 +171,7 @@ class Marginal:
         slack: Slack,
         batch: Batch,
         values: Values,
-        occasions: Ints,
+        segments: Ints,
         start: Floats | None,
         rng: np.random.Generator | None,
         result: Evaluation,
@@ -184,7 +184,7 @@ class Marginal:
         c = np.zeros((batch.groups, mesh.first[-1], WIDTH))
         if start is not None:
             c[:] = batch.to_lanes(start).swapaxes(0, 1)
-        nodes = exact.read(batch, mesh.nodes, self.resolution, occasions, not slack.about_exact)
+        nodes = exact.read(batch, mesh.nodes, self.resolution, segments, not slack.about_exact)
         residuals = np.empty((batch.groups, len(mesh.nodes.time) * d, WIDTH))
         noise = (
             rng.standard_normal(size=c.shape, out=np.empty_like(c))
@@ -198,7 +198,7 @@ class Marginal:
         )
         integrate.integrate(
             exact.program, penalty_blocks(d, exact.kernel.entries), mesh, self.evidence.moments,
-            self.evidence.measurements, exact.subject, occasions, batch.slots,
+            self.evidence.measurements, exact.subject, segments, batch.slots,
             np.ascontiguousarray(batch.to_lanes(gamma).swapaxes(0, 1)),
             np.array(slack.levels or [np.inf] * d), slack.about_exact,
             slack.steps, integrate.Curves(nodes, result.curves, c, residuals, noise),

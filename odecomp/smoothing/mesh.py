@@ -1,4 +1,4 @@
-"""B-spline bases for the slack of every occasion at once."""
+"""B-spline bases for the slack of every segment at once."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -6,26 +6,26 @@ from functools import lru_cache
 import numpy as np
 
 from odecomp.arrays import Floats, Ints
-from odecomp.data.records import Dataset, Rows
+from odecomp.data import Dataset, Rows
 from odecomp.numerics.collocation import radau_rule
 from odecomp.numerics.splines import gauss_legendre, local_basis
 from odecomp.smoothing.kernels.assemble import Basis, Blocks
 from odecomp.smoothing.kernels.integrate import Mesh
 from odecomp.smoothing.kernels.program import Moments
 
-#: A moment as occasion + 1j * time. NumPy sorts these by occasion and then by time.
+#: A moment as segment + 1j * time. NumPy sorts these by segment and then by time.
 Keys = np.ndarray
 
 _CLOSEST = 1e-4
 
 
-def keys(occasion: Ints, time: Floats) -> Keys:
-    return occasion + 1j * time
+def keys(segment: Ints, time: Floats) -> Keys:
+    return segment + 1j * time
 
 
 @dataclass(frozen=True)
 class Splines:
-    """Sorted breakpoints, each occasion's ends among them, and how often each is tied."""
+    """Sorted breakpoints, each segment's ends among them, and how often each is tied."""
 
     points: Keys
     ties: Ints
@@ -36,27 +36,27 @@ class Splines:
         self.ties[edge[:-1] | edge[1:]] = self.order
 
     def basis(self, moments: Keys, weight: Floats | None = None) -> Basis:
-        occasion = moments.real.astype(np.int64)
+        segment = moments.real.astype(np.int64)
         bounds = np.searchsorted(self.points.real, np.arange(self.points.real[-1] + 2))
         left = np.searchsorted(self.points, moments, "right") - 1
-        left = np.clip(left, bounds[occasion], bounds[occasion + 1] - 2)
+        left = np.clip(left, bounds[segment], bounds[segment + 1] - 2)
         counted = np.concatenate([[0], np.cumsum(self.ties)])
         first = counted[left + 1] - self.order
         time = np.maximum(moments.imag, self.points.imag[left])
         value, slope = local_basis(np.repeat(self.points.imag, self.ties), first, time, self.order)
         weight = np.empty(0) if weight is None else weight
-        return Basis(first - counted[bounds[occasion]], value, slope, weight)
+        return Basis(first - counted[bounds[segment]], value, slope, weight)
 
     def sizes(self) -> Ints:
-        """The number of basis functions of each occasion."""
+        """The number of basis functions of each segment."""
         return (
             np.bincount(self.points.real.astype(np.int64), self.ties).astype(np.int64) - self.order
         )
 
 
-def occasion_ends(dataset: Dataset) -> tuple[Keys, Keys]:
-    """An occasion with a single time is given a little length, to carry a basis."""
-    start, end = dataset.occasions.start, dataset.occasions.end
+def segment_ends(dataset: Dataset) -> tuple[Keys, Keys]:
+    """A segment with a single time is given a little length, to carry a basis."""
+    start, end = dataset.segments.start, dataset.segments.end
     number = np.arange(len(start))
     least = 1e-6 * (np.ptp(np.concatenate([start, end])) or max(np.abs(end).max(), 1.0))
     return keys(number, start), keys(number, np.where(end > start, end, start + least))
@@ -64,13 +64,13 @@ def occasion_ends(dataset: Dataset) -> tuple[Keys, Keys]:
 
 def tied_splines(dataset: Dataset, wanted: Keys, order: int, splits: int = 1) -> Splines:
     """Splines that may kink at each breakpoint, as the slack does at each measurement."""
-    start, end = occasion_ends(dataset)
-    occasion = wanted.real.astype(np.int64)
+    start, end = segment_ends(dataset)
+    segment = wanted.real.astype(np.int64)
     # Snapped, because an interval far shorter than the rest would only add rounding error.
-    grain = _CLOSEST * (end.imag - start.imag)[occasion] / splits
-    slot = np.rint((wanted.imag - start.imag[occasion]) / grain)
+    grain = _CLOSEST * (end.imag - start.imag)[segment] / splits
+    slot = np.rint((wanted.imag - start.imag[segment]) / grain)
     inside = (slot > 0) & (slot < splits / _CLOSEST)
-    _, kept = np.unique(keys(occasion, slot)[inside], return_index=True)
+    _, kept = np.unique(keys(segment, slot)[inside], return_index=True)
     points = np.sort(np.concatenate([start, wanted[inside][kept], end]))
     apart = (
         np.diff(points.imag, prepend=-np.inf)
@@ -93,22 +93,22 @@ def smooth_splines(
 ) -> Splines:
     """The papers' splines on the user's knots, tied only at `kinks`.
 
-    With `overhang` they run on to the last knot, past the occasion's end.
+    With `overhang` they run on to the last knot, past the segment's end.
     """
-    start, end = occasion_ends(dataset)
+    start, end = segment_ends(dataset)
     if overhang:
         end = keys(end.real, np.maximum(end.imag, knots[-1]))
     grid = keys(start.real[:, None], knots[None, :]).ravel()
     points = np.concatenate([grid, kinks])
-    occasion = points.real.astype(np.int64)
-    hair = 1e-9 * (end.imag - start.imag)[occasion]
-    inside = (points.imag > start.imag[occasion] + hair) & (points.imag < end.imag[occasion] - hair)
+    segment = points.real.astype(np.int64)
+    hair = 1e-9 * (end.imag - start.imag)[segment]
+    inside = (points.imag > start.imag[segment] + hair) & (points.imag < end.imag[segment] - hair)
     tied = np.arange(len(points)) >= len(grid)
     if len(kinks):
         kinks = np.sort(kinks)
         after = np.searchsorted(kinks, points - 1j * hair).clip(max=len(kinks) - 1)
         inside &= (
-            tied | (np.abs((kinks[after] - points).imag) > hair) | (kinks[after].real != occasion)
+            tied | (np.abs((kinks[after] - points).imag) > hair) | (kinks[after].real != segment)
         )
     points = np.unique(np.concatenate([start, points[inside], end]))
     return Splines(points, np.where(np.isin(points, kinks), order - 1, 1), order)
@@ -122,30 +122,30 @@ def build_mesh(dataset: Dataset, splines: Splines, rows: Rows, states: int, coun
     """
     cuts = splines.points
     if count:
-        pieces = keys(dataset.pieces.occasion, dataset.pieces.time)
-        start, end = occasion_ends(dataset)
-        inside = (pieces > start[dataset.pieces.occasion]) & (pieces < end[dataset.pieces.occasion])
+        pieces = keys(dataset.pieces.segment, dataset.pieces.time)
+        start, end = segment_ends(dataset)
+        inside = (pieces > start[dataset.pieces.segment]) & (pieces < end[dataset.pieces.segment])
         cuts = np.union1d(cuts, pieces[inside])
     within, weights = gauss_legendre(count) if count else radau_rule(splines.order - 1)
     same = np.diff(cuts.real) == 0
     left, width = cuts[:-1][same, None], np.diff(cuts)[same, None]
     nodes = (left + width * np.minimum(within, 1 - 1e-7)).ravel()
-    occasion, time = nodes.real.astype(np.int64), nodes.imag.copy()
+    segment, time = nodes.real.astype(np.int64), nodes.imag.copy()
     at_nodes = splines.basis(nodes, (width.imag * weights).ravel())
 
     sizes = splines.sizes()
     first = np.concatenate([[0], np.cumsum(sizes)])
-    leads = at_nodes.lead + first[occasion]
+    leads = at_nodes.lead + first[segment]
     neighbour = leads[np.searchsorted(leads, np.arange(first[-1]) - splines.order + 1)]
     moments = Moments(
-        np.searchsorted(occasion, np.arange(len(first))),
+        np.searchsorted(segment, np.arange(len(first))),
         time,
         np.zeros(len(time), np.int64),
-        np.ascontiguousarray(dataset.pieces.at(occasion, time)),
+        np.ascontiguousarray(dataset.pieces.at(segment, time)),
     )
     outline = np.repeat((neighbour - np.repeat(first[:-1], sizes)) * states, states)
     return Mesh(
-        first * states, outline, moments, at_nodes, splines.basis(keys(rows.occasion, rows.time))
+        first * states, outline, moments, at_nodes, splines.basis(keys(rows.segment, rows.time))
     )
 
 

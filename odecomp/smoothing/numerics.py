@@ -6,9 +6,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from odecomp.arrays import Floats
-from odecomp.data.events import Timeline
-from odecomp.data.instructions import BOLUS, BREAK, CYCLE, INFUSE, INPUT
-from odecomp.data.records import Dataset
+from odecomp.data import Dataset, Timeline
+from odecomp.data.events.kinds import BOLUS, BREAK, CYCLE, INFUSE, INPUT
 from odecomp.errors import ModelError
 from odecomp.language.model import Model
 from odecomp.numerics.splines import DEFAULT_ORDER, Knots, breakpoints, checked_order
@@ -46,7 +45,7 @@ def numerics_of(model: Model, dataset: Dataset, knots: Knots | None, order: int 
     numerics = Numerics(function_bases(model, dataset), None, order)
     if knots is None:
         return numerics
-    start, end = dataset.occasions.start.min(), dataset.occasions.end.max()
+    start, end = dataset.segments.start.min(), dataset.segments.end.max()
     points = breakpoints(knots, start, end)
     hair = 1e-9 * (end - start)
     if points[0] > start + hair or points[-1] < end - hair:
@@ -119,10 +118,10 @@ def chosen_knots(exact: ExactCurves, reference: Values, resolution: Resolution) 
 
 
 def row_times(evidence: Evidence, most: int) -> Keys:
-    """The rows' distinct times, thinned evenly to at most so many in each occasion."""
-    moments = np.unique(keys(evidence.rows.occasion, evidence.rows.time))
-    occasion = moments.real.astype(np.int64)
-    return moments[np.arange(len(moments)) % -(-np.bincount(occasion) // most)[occasion] == 0]
+    """The rows' distinct times, thinned evenly to at most so many in each segment."""
+    moments = np.unique(keys(evidence.rows.segment, evidence.rows.time))
+    segment = moments.real.astype(np.int64)
+    return moments[np.arange(len(moments)) % -(-np.bincount(segment) // most)[segment] == 0]
 
 
 def kinks(exact: ExactCurves, reference: Values) -> Keys:
@@ -130,8 +129,8 @@ def kinks(exact: ExactCurves, reference: Values) -> Keys:
     events = Timeline(exact.model, exact.dataset).events(columns(reference, slice(1)))
     jumpy = any(column.interpolation != "linear" for column in exact.model.inputs.values())
     chosen = np.isin(events.kind[:, 0], [BOLUS, INFUSE, BREAK, CYCLE, *[INPUT] * jumpy])
-    occasion = np.repeat(exact.occasions, np.diff(events.first))
-    return np.unique(keys(occasion, events.time[:, 0])[chosen])
+    segment = np.repeat(exact.segments, np.diff(events.first))
+    return np.unique(keys(segment, events.time[:, 0])[chosen])
 
 
 def condense(marginal: Marginal, knots: Keys) -> Marginal:
@@ -139,7 +138,7 @@ def condense(marginal: Marginal, knots: Keys) -> Marginal:
     exact = marginal.exact
     if exact.timeline.moves:
         return marginal
-    starts = keys(exact.occasions, exact.dataset.occasions.start)
+    starts = keys(exact.segments, exact.dataset.segments.start)
     cuts = np.unique(np.concatenate([starts, knots]))
     cuts = cuts if exact.knots is not None else subdivided(cuts, 2)
     evidence = condensed(
@@ -162,13 +161,13 @@ def states_at(
     an `rng` random draws.
     """
     if numerics.knots is not None:
-        numerics = replace(numerics, knots=_extended(numerics.knots, dataset.occasions.end.max()))
+        numerics = replace(numerics, knots=_extended(numerics.knots, dataset.segments.end.max()))
     marginal = with_slack(exact_marginal(model, dataset, numerics), numerics, values)
     exact, slack, rows = marginal.exact, marginal.slack, dataset.requested
-    moments, d = moments_of(rows, len(exact.occasions)), len(model.states)
+    moments, d = moments_of(rows, len(exact.segments)), len(model.states)
     if slack:
-        basis = slack.splines.basis(keys(rows.occasion, rows.time))
-        lead = basis.lead + slack.mesh.first[rows.occasion] // d
+        basis = slack.splines.basis(keys(rows.segment, rows.time))
+        lead = basis.lead + slack.mesh.first[rows.segment] // d
     states = np.empty((len(rows.time), d, size))
     chunk = 8 * max(
         1, 200_000 // max(marginal.cells, states[..., 0].size * (8 if exact.timeline.moves else 1))

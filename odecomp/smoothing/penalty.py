@@ -11,7 +11,7 @@ from scipy import sparse
 from odecomp.arrays import Floats
 from odecomp.compiler.kernel import kernel_of
 from odecomp.compiler.printer import evaluate
-from odecomp.data.switches import switches
+from odecomp.data import switches
 from odecomp.errors import ModelError, did_you_mean
 from odecomp.language import Model, compile
 from odecomp.language.model import TIME

@@ -12,7 +12,7 @@ from typing import Any
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
-from odecomp.data.layout import Columns
+from odecomp.data import Columns
 from odecomp.engines.progress import Progress
 from odecomp.errors import ModelError
 from odecomp.studies.checkpoint import Checkpoint

@@ -11,9 +11,15 @@ import pandas as pd
 from odecomp import language
 from odecomp.arrays import Floats
 from odecomp.compiler.printer import evaluate
-from odecomp.data import Dataset, read_design
-from odecomp.data.formulas import names_in
-from odecomp.data.layout import Columns, censoring_name, input_columns, measurable
+from odecomp.data import (
+    Columns,
+    Dataset,
+    censoring_name,
+    input_columns,
+    measurable,
+    names_in,
+    read_design,
+)
 from odecomp.errors import ModelError
 from odecomp.language.model import Family, Model, Prior
 from odecomp.results.tables import covariates
@@ -34,7 +40,7 @@ class World:
         values = check_values(self.model, self.design, truth, noise=True)
         self.given = dict(truth)
         self.grid = np.linspace(
-            self.design.occasions.start.min(), self.design.occasions.end.max(), GRID_POINTS
+            self.design.segments.start.min(), self.design.segments.end.max(), GRID_POINTS
         )
         #: What can be scored, by summary name: numbers, and unknown functions on the grid.
         self.numbers = _true_numbers(self.model, self.design, values.numbers)

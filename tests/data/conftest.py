@@ -28,7 +28,7 @@ def assert_same():
 
     def assert_same(first, second, table=True):
         assert (first.ids, first.dosed) == (second.ids, second.dosed)
-        for part in ("occasions", "observed", "requested", "doses", "pieces"):
+        for part in ("segments", "observed", "requested", "doses", "pieces"):
             one, other = getattr(first, part), getattr(second, part)
             for name in {field.name for field in dataclasses.fields(one)} - {"source"}:
                 array = getattr(one, name)

@@ -3,7 +3,7 @@
 import pytest
 
 import odecomp as oc
-from odecomp.data.events import initial_values
+from odecomp.data import initial_values
 
 MODEL = "dA = -k*A; dC = k*A - C; conc ~ normal(C, s)"
 
@@ -34,7 +34,7 @@ def test_without_evid_an_amount_makes_a_dose(read, assert_same):
 
 
 @pytest.mark.parametrize(
-    ("times", "evids", "occasions"),
+    ("times", "evids", "segments"),
     [
         ([0, 1, 2, 0, 1], [1, 0, 0, 4, 0], [(0, 2), (0, 1)]),
         ([0, 2, 1, 0, 3, 1], [1, 0, 0, 4, 0, 0], [(0, 2), (0, 3)]),
@@ -45,10 +45,10 @@ def test_without_evid_an_amount_makes_a_dose(read, assert_same):
         ([1, 6, 0, 5], [0, 0, 4, 4], [(0, 1), (5, 6)]),
     ],
 )
-def test_occasions(read, assert_same, times, evids, occasions):
+def test_segments(read, assert_same, times, evids, segments):
     amounts = [5 * (evid in (1, 4)) for evid in evids]
     data = read(MODEL, {"time": times, "evid": evids, "amt": amounts, "dv": 1})
-    assert list(zip(data.occasions.start, data.occasions.end, strict=True)) == occasions
+    assert list(zip(data.segments.start, data.segments.end, strict=True)) == segments
     assert_same(read(MODEL, data.table), data)
 
 

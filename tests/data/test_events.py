@@ -5,9 +5,8 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import odecomp as oc
-from odecomp.data import read_design
-from odecomp.data.events import Timeline
-from odecomp.data.instructions import BOLUS, BREAK, CYCLE, END, INFUSE, INPUT, REPEAT, START
+from odecomp.data import Timeline, read_design
+from odecomp.data.events.kinds import BOLUS, BREAK, CYCLE, END, INFUSE, INPUT, REPEAT, START
 
 FIELDS = ("kind", "time", "order", "target", "value")
 

@@ -8,8 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import odecomp as oc
-from odecomp.data import read_data, read_design
-from odecomp.data.events import Timeline
+from odecomp.data import Timeline, read_data, read_design
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 FUZZ = settings(max_examples=300, deadline=None, derandomize=True, database=None)

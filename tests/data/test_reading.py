@@ -185,9 +185,9 @@ def test_a_value_on_the_first_row_lasts_through_resets(read):
 
 def test_start_times(read):
     table = {"id": [1, 1, 2], "time": [1, 4, 2], "x": [1, None, 1]}
-    assert read("dx = -x", table).occasions.start.tolist() == [1, 2]
-    assert read("dx = -x; x(0) = 1", table).occasions.start.tolist() == [0, 0]
-    assert read("dx = -x", table).occasions.end.tolist() == [4, 2]
+    assert read("dx = -x", table).segments.start.tolist() == [1, 2]
+    assert read("dx = -x; x(0) = 1", table).segments.start.tolist() == [0, 0]
+    assert read("dx = -x", table).segments.end.tolist() == [4, 2]
 
 
 @pytest.mark.parametrize(

@@ -118,7 +118,7 @@ def test_overlapping_infusions_add():
     assert_allclose(oc.simulate(BOLUS, {"k": 0}, table).A, [0, 2, 4.5, 7, 10, 10])
 
 
-def test_a_reset_with_the_clock_set_back_is_a_new_occasion():
+def test_a_reset_with_the_clock_set_back_is_a_new_segment():
     table = {"time": [0, 1, 2, 0, 1], "evid": [1, 0, 0, 4, 0], "amt": [10, 0, 0, 30, 0]}
     expected = np.array([10, 10, 10, 30, 30]) * np.exp(-np.array(table["time"]))
     assert_allclose(oc.simulate(BOLUS, {"k": 1}, table).A, expected)

@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from scipy.special import ndtri
 
 from odecomp.arrays import Floats
-from odecomp.data.records import Observed, take
+from odecomp.data import Observed, take
 from odecomp.inference.outcome import Outcome
 from odecomp.results import residuals as measured
 from odecomp.results.intervals import Draws
@@ -99,12 +99,12 @@ def _percentiles(axes: Axes, rows: Observed, made: Floats, level: float) -> Floa
 
 
 def _ranges(axes: Axes, rows: Observed, made: Floats) -> Floats:
-    occasions = np.unique(rows.occasion)
-    alpha = 0.2 / np.sqrt(len(occasions))
+    segments = np.unique(rows.segment)
+    alpha = 0.2 / np.sqrt(len(segments))
     for level in (0.5, 0.9):
         band = Draws().describe(made, level)
-        for occasion in occasions:
-            own = rows.occasion == occasion
+        for segment in segments:
+            own = rows.segment == segment
             marks.shade(axes, rows.time[own], band.lower[own], band.upper[own], BLUE, alpha)
     return np.array([band.lower, band.upper])
 

@@ -7,8 +7,7 @@ import sympy
 from matplotlib.axes import Axes
 
 from odecomp.arrays import Floats
-from odecomp.data import Dataset, select
-from odecomp.data.records import Observed, take
+from odecomp.data import Dataset, Observed, select, take
 from odecomp.data.sorting import pair
 from odecomp.inference.outcome import Outcome
 from odecomp.language.model import Model, Observation
@@ -32,7 +31,7 @@ def curves(outcome: Outcome, view: View) -> Sheet:
     subject = "typical" if view.subject is None else view.subject
     imagined = subject in ("typical", "new")
     if imagined and data.subjects > 1:
-        design = _dense(model, designs.typical_subject(model, data), data.occasions.end.max())
+        design = _dense(model, designs.typical_subject(model, data), data.segments.end.max())
         scenario = (
             scenarios.typical(outcome, design)
             if subject == "typical"
@@ -61,7 +60,7 @@ def subjects(outcome: Outcome, view: View) -> Sheet:
     wanted: dict[str, Any] = {observation.name: observation for observation in model.observations}
     scenario = scenarios.fitted(outcome, who, _DRAWS)
     found = bands(outcome, design, scenario, view.level, False, generator(outcome), wanted)
-    sheet, owner = Sheet(), design.occasions.subject[design.requested.occasion]
+    sheet, owner = Sheet(), design.segments.subject[design.requested.segment]
     titles = [f"subject {label}: {name}" for label in design.ids or () for name in wanted]
     panels = iter(sheet.panels(titles, across=count if 1 < count <= 4 else 0))
     for i in range(len(who)):
@@ -99,14 +98,14 @@ def _titled(outcome: Outcome, design: Dataset) -> Any:
 
 
 def _dense(model: Model, dataset: Dataset, until: float = -np.inf) -> Dataset:
-    """An even grid in each occasion, with the times of its rows and both sides of its doses."""
-    occasions, moments = dataset.occasions, []
+    """An even grid in each segment, with the times of its rows and both sides of its doses."""
+    segments, moments = dataset.segments, []
     goes_on = np.diff(designs.clock_runs(dataset), append=-1) == 0
-    ends = np.where(goes_on, np.roll(occasions.start, -1), occasions.end)
+    ends = np.where(goes_on, np.roll(segments.start, -1), segments.end)
     if len(ends) == 1:
         ends = np.maximum(ends, until)
-    for i, (start, end) in enumerate(zip(occasions.start, ends, strict=True)):
-        doses, rows = (r.time[r.occasion == i] for r in (dataset.doses, dataset.observed))
+    for i, (start, end) in enumerate(zip(segments.start, ends, strict=True)):
+        doses, rows = (r.time[r.segment == i] for r in (dataset.doses, dataset.observed))
         count = min(_POINTS + 2 * len(rows) + 12 * len(doses), 10 * _POINTS)
         # Most curves move fastest just after their start.
         shares = np.append(np.linspace(0, 1, count), np.geomspace(1e-3, 0.1, 30))
@@ -121,12 +120,12 @@ def _panel(
     axes: Axes, model: Model, design: Dataset, band: Floats, what: Any, rows: Observed, colour: str
 ) -> None:
     """One subject's curve, in a colour for each time that its clock starts."""
-    time, run = design.requested.time, designs.clock_runs(design)[design.requested.occasion]
+    time, run = design.requested.time, designs.clock_runs(design)[design.requested.segment]
     if isinstance(what, Observation):
         rows = take(rows, rows.observation == model.observations.index(what))
         if run[-1] > 0 and colour == INK:
             for number in range(run[-1] + 1):
-                own = designs.clock_runs(design)[rows.occasion] == number
+                own = designs.clock_runs(design)[rows.segment] == number
                 marks.measurements(axes, take(rows, own), COLOURS[number % len(COLOURS)])
         else:
             marks.measurements(axes, rows, colour)

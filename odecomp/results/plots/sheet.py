@@ -13,7 +13,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from odecomp.arrays import Floats
-from odecomp.data.records import Observed
+from odecomp.data import Observed
 from odecomp.errors import ModelError
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.

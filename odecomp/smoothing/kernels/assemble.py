@@ -16,7 +16,7 @@ from odecomp.smoothing.kernels.program import load_slots, set_moment
 
 
 class Basis(NamedTuple):
-    """At each of some moments, the functions lead, lead + 1, ... of its occasion's basis."""
+    """At each of some moments, the functions lead, lead + 1, ... of its segment's basis."""
 
     lead: Ints
     value: Floats
@@ -34,7 +34,7 @@ class Blocks(NamedTuple):
 
 
 class System(NamedTuple):
-    """Cells for one occasion: the kernel's, then R's band, R c + r, and three values a state."""
+    """Cells for one segment: the kernel's, then R's band, R c + r, and three values a state."""
 
     r: Any
     band: Any
@@ -48,7 +48,7 @@ def assemble(
     blocks: Any,
     nodes: Any,
     basis: Any,
-    occasion: int,
+    segment: int,
     baseline: Any,
     obeys: bool,
     adhesion: Any,
@@ -68,10 +68,10 @@ def assemble(
     gamma = misfit + 2 * d
     f, A = r + program.outputs_at, r + (program.outputs_at + d)
     penalty = lanes.full(0.0)
-    for q in range(nodes.first[occasion], nodes.first[occasion + 1]):
+    for q in range(nodes.first[segment], nodes.first[segment + 1]):
         lead, weight = basis.lead[q] * d, basis.weight[q]
         set_moment(program, r, nodes, q)
-        if program.inputs > 0 or q == nodes.first[occasion]:
+        if program.inputs > 0 or q == nodes.first[segment]:
             lanes.call(program.address, HOLD, r)
         for k in range(d):
             r[1 + k], misfit[k] = baseline[q * d + k], 0.0
@@ -140,7 +140,7 @@ def assemble_alone(
     gradient: Any,
     scratch: Any,
 ) -> float:
-    """`assemble` for one occasion with no baseline. `scratch` is (2, node, state, lane) zeros."""
+    """`assemble` for one segment with no baseline. `scratch` is (2, node, state, lane) zeros."""
     r, zeros = lanes.cells(memory), lanes.cells(scratch)
     load_slots(program, slots, 0, 0, r)
     misfit = r + (program.slots_at + slots.shape[2])

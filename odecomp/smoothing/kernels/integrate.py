@@ -28,10 +28,10 @@ TOTALS = MARGINAL, PROFILE, FREEDOM, JOINT, DRAWN = range(5)
 
 
 class Mesh(NamedTuple):
-    """Occasion i has the coefficients first[i]:first[i + 1]."""
+    """Segment i has the coefficients first[i]:first[i + 1]."""
 
     first: Ints
-    #: For each coefficient, the first column of its row of R, counted within its occasion.
+    #: For each coefficient, the first column of its row of R, counted within its segment.
     outline: Ints
     nodes: Moments
     at_nodes: Basis
@@ -62,7 +62,7 @@ def integrate(
     moments: Any,
     rows: Any,
     subject_of: Any,
-    occasions: Any,
+    segments: Any,
     slots: Any,
     gamma: Any,
     levels: Any,
@@ -77,11 +77,11 @@ def integrate(
     width = mesh.at_nodes.value.shape[1] * d
     r = lanes.cells(memory)
     misfit = r + (program.slots_at + slots.shape[2])
-    for task in range(len(occasions) * groups):
-        occasion, group = occasions[task // groups], task % groups
-        load_slots(program, slots, subject_of[occasion], group, r)
-        begin = mesh.first[occasion]
-        size = mesh.first[occasion + 1] - begin
+    for task in range(len(segments) * groups):
+        segment, group = segments[task // groups], task % groups
+        load_slots(program, slots, subject_of[segment], group, r)
+        begin = mesh.first[segment]
+        size = mesh.first[segment + 1] - begin
         outline = mesh.outline[begin : begin + size]
         g1 = misfit + 3 * d
         M1 = g1 + size
@@ -101,7 +101,7 @@ def integrate(
             for i in range(size * (width + 1)):
                 g1[i] = 0.0
             penalty = assemble(
-                program, blocks, mesh.nodes, mesh.at_nodes, occasion, at_nodes, obeys,
+                program, blocks, mesh.nodes, mesh.at_nodes, segment, at_nodes, obeys,
                 lanes.cells(gamma) + group * d, levels, c, system, residuals,
             )  # fmt: skip
             for i in range(size):
@@ -109,7 +109,7 @@ def integrate(
             for i in range(size * width):
                 M2[i] = M1[i]
             likelihood, room = _add_data(
-                program, moments, rows, mesh.at_rows, occasion, at_rows, c, r, M2, g2
+                program, moments, rows, mesh.at_rows, segment, at_rows, c, r, M2, g2
             )
             profile = likelihood - 0.5 * penalty
             cholesky(M2, width, outline, d, size, pivots2)
@@ -136,7 +136,7 @@ def integrate(
             ratio *= pivots2[i] / pivots1[i]
             if i % 8 == 7 or i == size - 1:
                 freedom, ratio = freedom + lanes.log(ratio), lanes.full(1.0)
-        total = lanes.cells(totals) + (subject_of[occasion] * groups + group)
+        total = lanes.cells(totals) + (subject_of[segment] * groups + group)
         apart = totals.shape[1] * groups
         # Far from the optimum, the gain that a linearisation promises cannot be trusted.
         trusted = gain if iterations <= 2 else lanes.minimum(gain, 1.0)
@@ -157,7 +157,7 @@ def integrate(
             solve_upper(M2, width, outline, d, size, noise)
             for i in range(d, size):
                 c[i] += noise[i]
-        for i in range(moments.first[occasion], moments.first[occasion + 1]):
+        for i in range(moments.first[segment], moments.first[segment + 1]):
             for k in range(d):
                 at_rows[i * d + k] += _spline(mesh.at_rows, i, c + k, d)
 
@@ -176,7 +176,7 @@ def _add_data(
     moments: Any,
     rows: Any,
     basis: Any,
-    occasion: int,
+    segment: int,
     baseline: Any,
     c: Any,
     r: Any,
@@ -191,7 +191,7 @@ def _add_data(
     out = r + program.outputs_at
     location, scale = out + 2, out + (2 + d)
     total = room = lanes.full(0.0)
-    for i in range(moments.first[occasion], moments.first[occasion + 1]):
+    for i in range(moments.first[segment], moments.first[segment + 1]):
         set_moment(program, r, moments, i)
         for k in range(d):
             r[1 + k] = baseline[i * d + k] + _spline(basis, i, c + k, d)

@@ -29,9 +29,9 @@ class Accuracy(NamedTuple):
     #: Rows of (entry, its equation, its state, their two diagonal entries or -1), upstream first,
     #: for the couplings from which a state's size is foreseen.
     feeds: Ints
-    #: The longest interval, as a fraction of the occasion.
+    #: The longest interval, as a fraction of the segment.
     longest: float
-    #: Intervals that one occasion may try, after which its slowest lanes are given up.
+    #: Intervals that one segment may try, after which its slowest lanes are given up.
     budget: int
     #: Treat every right-hand side as zero, which leaves initial values and doses.
     frozen: bool

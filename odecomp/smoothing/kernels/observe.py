@@ -24,7 +24,7 @@ def observe(
     moments: Any,
     rows: Any,
     subject_of: Any,
-    occasions: Any,
+    segments: Any,
     slots: Any,
     curves: Any,
     memory: Any,
@@ -40,12 +40,12 @@ def observe(
     out, seen = r + program.outputs_at, r + (program.slots_at + slots.shape[2])
     for i in range(len(memory) - program.slots_at - slots.shape[2]):
         seen[i] = np.nan
-    for task in range(len(occasions) * groups):
-        occasion, group = occasions[task // groups], task % groups
-        load_slots(program, slots, subject_of[occasion], group, r)
+    for task in range(len(segments) * groups):
+        segment, group = segments[task // groups], task % groups
+        load_slots(program, slots, subject_of[segment], group, r)
         x = lanes.cells(curves) + group * curves.shape[1] * d
         total = lanes.full(0.0)
-        for i in range(moments.first[occasion], moments.first[occasion + 1]):
+        for i in range(moments.first[segment], moments.first[segment + 1]):
             if program.inputs > 0 or len(program.functions) > 0:
                 set_moment(program, r, moments, i)
             r[0] = moments.time[i]
@@ -66,4 +66,4 @@ def observe(
                 at[LOCATION * stride], at[SCALE * stride] = location, scale
                 at[BY_LOCATION * stride], at[BY_SCALE * stride] = row.by_location, row.by_scale
                 at[ON_LOCATION * stride], at[ON_SCALE * stride] = row.on_location, row.on_scale
-        lanes.cells(totals)[subject_of[occasion] * groups + group] += total
+        lanes.cells(totals)[subject_of[segment] * groups + group] += total

@@ -25,7 +25,7 @@ class Program(NamedTuple):
 
 
 class Moments(NamedTuple):
-    """Where curves are read. Occasion i has the moments first[i]:first[i + 1]."""
+    """Where curves are read. Segment i has the moments first[i]:first[i + 1]."""
 
     first: Ints
     time: Floats

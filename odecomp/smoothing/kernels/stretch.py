@@ -18,7 +18,7 @@ class Pace(NamedTuple):
     width: float
     #: The first width that worked after the last dose.
     opening: float
-    #: Intervals tried in this occasion, and knots recorded in this call.
+    #: Intervals tried in this segment, and knots recorded in this call.
     tried: int
     recorded: int
 
@@ -30,9 +30,9 @@ class Reading(NamedTuple):
     next: int
     stop: int
     curves: Any
-    #: Receives (occasion, knot) while there is room.
+    #: Receives (segment, knot) while there is room.
     knots: Any
-    occasion: int
+    segment: int
     span: float
 
 
@@ -113,7 +113,7 @@ def advance(
         last_ideal, factor = h * factor, factor * max(trend, 0.4)
         width = max(h * factor, width * min(factor, 1.0))
         if recorded < len(reading.knots) and stretch.running > 0.0:
-            reading.knots[recorded, 0] = reading.occasion
+            reading.knots[recorded, 0] = reading.segment
             reading.knots[recorded, 1] = stretch.start + elapsed
         recorded += stretch.running > 0.0
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from odecomp.arrays import Floats, Ints
 from odecomp.compiler.kernel import START as INITIAL_VALUES
-from odecomp.data.instructions import BOLUS, CYCLE, INFUSE, INPUT, REPEAT, START
+from odecomp.data.events.kinds import BOLUS, CYCLE, INFUSE, INPUT, REPEAT, START
 from odecomp.numerics import lanes
 from odecomp.numerics.jit import entry, inner
 from odecomp.smoothing.kernels.interval import Stretch, Work
@@ -44,15 +44,15 @@ def trace(
     accuracy: Any,
     history: Any,
     moments: Any,
-    occasions: Any,
+    segments: Any,
     slots: Any,
     memory: Any,
     curves: Any,
     knots: Any,
 ) -> tuple[int, int]:
-    """Fill `curves`, as (group, moment, state, lane), for the listed occasions.
+    """Fill `curves`, as (group, moment, state, lane), for the listed segments.
 
-    Returns the number of knots, and the most intervals that any occasion tried.
+    Returns the number of knots, and the most intervals that any segment tried.
     """
     d, degree = program.states, len(scheme.nodes)
     r = lanes.cells(memory)
@@ -68,14 +68,14 @@ def trace(
     values = lanes.cells(history.value)
     recorded, most_tried = 0, 0
 
-    for task in range(len(occasions) * slots.shape[1]):
-        occasion, group = occasions[task // slots.shape[1]], task % slots.shape[1]
+    for task in range(len(segments) * slots.shape[1]):
+        segment, group = segments[task // slots.shape[1]], task % slots.shape[1]
         column = group if history.time.shape[1] > 1 else 0
         value_column = group if history.value.shape[1] > 1 else 0
-        load_slots(program, slots, history.subject[occasion], group, r)
+        load_slots(program, slots, history.subject[segment], group, r)
         target_curves = lanes.cells(curves) + group * curves.shape[1] * d
-        e, last = history.first[occasion], history.first[occasion + 1] - 1
-        moment, clock = moments.first[occasion], history.time[e, column]
+        e, last = history.first[segment], history.first[segment + 1] - 1
+        moment, clock = moments.first[segment], history.time[e, column]
         span = history.time[last, column] - clock + 1e-300
         pace = Pace(0.0, 0.0, 0, recorded)
         input_time, sloped, cycle, runs = clock, False, -1, 0
@@ -84,7 +84,7 @@ def trace(
             target = history.target[e, column]
             value = values[e * history.value.shape[1] + value_column]
             stop = moment
-            while cycle < 0 and kind != START and stop < moments.first[occasion + 1]:
+            while cycle < 0 and kind != START and stop < moments.first[segment + 1]:
                 tied = moments.time[stop] == time and moments.order[stop] < history.order[e, column]
                 if not (moments.time[stop] < time or tied or e == last):
                     break
@@ -94,7 +94,7 @@ def trace(
                 start = history.time[cycle, column] if held else clock
                 stretch = Stretch(start, time - clock, 1.0 - held, input_time, sloped)
                 reach = max(span, time - start)
-                reading = Reading(moments.time, moment, stop, target_curves, knots, occasion, reach)
+                reading = Reading(moments.time, moment, stop, target_curves, knots, segment, reach)
                 pace = advance(program, scheme, accuracy, work, stretch, reading, pace)
             moment, clock = stop, time
 

@@ -7,18 +7,15 @@ from typing import Any
 import numpy as np
 
 from odecomp.arrays import Floats, Ints
-from odecomp.data.deliveries import MAX_OVERLAP, Deliveries
-from odecomp.data.formulas import Formulas, names_in
-from odecomp.data.instructions import BREAK, END, INPUT, START, Events
-from odecomp.data.records import EARLY, LATE, Dataset, take
-from odecomp.data.rest import initial_values
+from odecomp.data.dataset import EARLY, LATE, Dataset, take
+from odecomp.data.events.doses import MAX_OVERLAP, DoseSteps
+from odecomp.data.events.formulas import Formulas, names_in
+from odecomp.data.events.kinds import BREAK, END, INPUT, START, Events
+from odecomp.data.events.steps import Steps, assemble, columns_of
+from odecomp.data.events.switches import switches
 from odecomp.data.sorting import ends, snap, spread, starts
-from odecomp.data.steps import Steps, assemble, columns_of
-from odecomp.data.switches import switches
 from odecomp.errors import DataError
 from odecomp.language.model import Model, Modifier
-
-__all__ = ["IMPOSSIBLE_DOSE", "Timeline", "initial_values"]
 
 IMPOSSIBLE_DOSE = (
     "a lag and a bioavailability must be 0 or more, and a rate and a duration above 0. At steady "
@@ -38,7 +35,7 @@ class _Rule:
 class Timeline:
     """The events of a dataset under a model. What no parameter affects is computed once.
 
-    `breaks` are further times that become a BREAK in every occasion that spans them.
+    `breaks` are further times that become a BREAK in every segment that spans them.
     """
 
     def __init__(self, model: Model, dataset: Dataset, breaks: Iterable[float] = ()) -> None:
@@ -46,9 +43,9 @@ class Timeline:
         moments = (dataset.observed.time, dataset.requested.time, dataset.doses.time)
         needs_grid = len(dataset.doses.time) or switches(model)
         self._grid = np.unique(
-            np.concatenate([dataset.occasions.end, *(moments if needs_grid else ())])
+            np.concatenate([dataset.segments.end, *(moments if needs_grid else ())])
         )
-        self._deliveries = Deliveries(dataset, self._grid) if len(dataset.doses.time) else None
+        self._doses = DoseSteps(dataset, self._grid) if len(dataset.doses.time) else None
         self._pieces = _driving_pieces(model, dataset)
         self._fixed = _frame(dataset, self._pieces, np.unique(np.array(list(breaks), float)))
 
@@ -60,12 +57,12 @@ class Timeline:
         self._rules = [rule for rule in rules if rule.formula.parameters]
         #: Whether the times of the events depend on parameters.
         self.moves: bool = bool(self._gaps) or any(map(self._shifts, self._rules))
-        if self._deliveries is not None:
-            self._modifiers = self._deliveries.defaults()
+        if self._doses is not None:
+            self._modifiers = self._doses.defaults()
             self._modifiers = self._modified([r for r in rules if r not in self._rules], {})
         if not self.moves:
             self._events, self._dose = assemble(
-                self._fixed + self._dose_steps(None), dataset.occasions.end
+                self._fixed + self._dose_steps(None), dataset.segments.end
             )
 
     def events(self, values: Mapping[str, Any]) -> Events:
@@ -73,7 +70,7 @@ class Timeline:
         if self.moves:
             flips = [self._flips(gap, values) for gap in self._gaps]
             return assemble(
-                self._fixed + flips + self._dose_steps(values), self._dataset.occasions.end
+                self._fixed + flips + self._dose_steps(values), self._dataset.segments.end
             )[0]
         if not self._rules:
             return self._events
@@ -85,14 +82,14 @@ class Timeline:
         return replace(self._events, value=self._events.value * factor[self._dose])
 
     def _find_rules(self, model: Model) -> list[_Rule]:
-        if self._deliveries is None:
+        if self._doses is None:
             return []
-        doses, rules = self._deliveries.doses, []
-        subject = self._dataset.occasions.subject[doses.occasion]
+        doses, rules = self._doses.doses, []
+        subject = self._dataset.segments.subject[doses.segment]
         for modifier, by_state in model.modifiers.items():
             for state, expression in by_state.items():
                 into = doses.state == model.states.index(state)
-                at = np.flatnonzero(into & self._deliveries.affected(modifier))
+                at = np.flatnonzero(into & self._doses.affected(modifier))
                 if len(at):
                     formula = Formulas(
                         model, (expression,), subject[at], doses.time[at], doses.inputs[at]
@@ -102,8 +99,8 @@ class Timeline:
 
     def _shifts(self, rule: _Rule) -> bool:
         """At a given rate, a smaller share of the dose ends an infusion sooner."""
-        assert self._deliveries is not None
-        paced = self._deliveries.infused & ~self._deliveries.timed
+        assert self._doses is not None
+        paced = self._doses.infused & ~self._doses.timed
         return rule.modifier != "bioavailability" or bool(paced[rule.doses].any())
 
     def _modified(self, rules: list[_Rule], values: Mapping[str, Any]) -> dict[Modifier, Floats]:
@@ -118,22 +115,22 @@ class Timeline:
 
     def _dose_steps(self, values: Mapping[str, Any] | None) -> list[Steps]:
         """With no values, the steps at a bioavailability of 1 wherever it is a parameter's."""
-        if self._deliveries is None:
+        if self._doses is None:
             return []
         modifiers = self._modifiers if values is None else self._modified(self._rules, values)
         with np.errstate(all="ignore"):
-            steps, impossible = self._deliveries.steps(modifiers)
+            steps, impossible = self._doses.steps(modifiers)
         if values is None and impossible.any():
-            row = int(self._deliveries.doses.source[impossible[:, 0]].min())
+            row = int(self._doses.doses.source[impossible[:, 0]].min())
             raise DataError(f"the dose cannot be given: {IMPOSSIBLE_DOSE}", self._dataset.file, row)
         return steps
 
     def _flips(self, gap: Formulas, values: Mapping[str, Any]) -> Steps:
         """A BREAK wherever the gap, which is a line on each piece of the inputs, crosses 0."""
         pieces, chosen = self._dataset.pieces, self._pieces
-        occasion, begin = pieces.occasion[chosen], pieces.time[chosen, None]
+        segment, begin = pieces.segment[chosen], pieces.time[chosen, None]
         end = np.where(
-            ends(starts(occasion)), self._dataset.occasions.end[occasion], np.roll(begin[:, 0], -1)
+            ends(starts(segment)), self._dataset.segments.end[segment], np.roll(begin[:, 0], -1)
         )
         level, slope, *by_input = gap(values)
         with np.errstate(all="ignore"):
@@ -141,7 +138,7 @@ class Timeline:
                 drift = pieces.slope[chosen, i, None]
                 slope = slope + np.where(drift != 0, derivative * drift, 0.0)
             time = snap(begin - np.divide(level, slope), self._grid)
-        return Steps(BREAK, occasion, 0, time, LATE, active=(time > begin) & (time < end[:, None]))
+        return Steps(BREAK, segment, 0, time, LATE, active=(time > begin) & (time < end[:, None]))
 
 
 def _driving_pieces(model: Model, dataset: Dataset) -> Ints:
@@ -158,7 +155,7 @@ def _gaps(model: Model, dataset: Dataset, chosen: Ints) -> list[Formulas]:
     if not switches(model):
         return []
     pieces = take(dataset.pieces, chosen)
-    subject = dataset.occasions.subject[pieces.occasion]
+    subject = dataset.segments.subject[pieces.segment]
     drifts = np.append(True, pieces.slope.any(axis=0))
     return [
         Formulas(model, switch, subject, pieces.time, pieces.value)
@@ -168,20 +165,20 @@ def _gaps(model: Model, dataset: Dataset, chosen: Ints) -> list[Formulas]:
 
 
 def _frame(dataset: Dataset, chosen: Ints, breaks: Floats) -> list[Steps]:
-    """Each occasion's START and END, its INPUTs, and the breaks that it spans."""
-    start, end, pieces = dataset.occasions.start, dataset.occasions.end, dataset.pieces
+    """Each segment's START and END, its INPUTs, and the breaks that it spans."""
+    start, end, pieces = dataset.segments.start, dataset.segments.end, dataset.pieces
     every = np.arange(len(start))
     first = np.searchsorted(breaks, start, "right")
-    occasion, offset = spread(np.maximum(np.searchsorted(breaks, end) - first, 0))
+    segment, offset = spread(np.maximum(np.searchsorted(breaks, end) - first, 0))
     return [
         Steps(START, every, 0, start[:, None], EARLY),
         Steps(
             INPUT,
-            pieces.occasion[chosen],
+            pieces.segment[chosen],
             chosen,
             pieces.time[chosen, None],
             pieces.order[chosen, None],
         ),
-        Steps(BREAK, occasion, 0, breaks[first[occasion] + offset, None], LATE),
+        Steps(BREAK, segment, 0, breaks[first[segment] + offset, None], LATE),
         Steps(END, every, 0, end[:, None], LATE + 1),
     ]

@@ -5,9 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from odecomp.arrays import Bools, Floats, Ints
-from odecomp.data.dosing import Dosing, codes, position
-from odecomp.data.layout import Layout, Matcher, absent, censoring_name, input_columns, measurable
-from odecomp.data.table import Labels, Table
+from odecomp.data.files.table import Labels, Table
+from odecomp.data.records.dosing import Dosing, codes, position
+from odecomp.data.records.layout import (
+    Layout,
+    Matcher,
+    absent,
+    censoring_name,
+    input_columns,
+    measurable,
+)
 from odecomp.errors import DataError, did_you_mean
 from odecomp.language.model import Model
 

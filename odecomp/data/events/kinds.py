@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from odecomp.arrays import Floats, Ints
 
 # A reader advances its curves to an event's time, reading the rows that sort before the event by
-# (occasion, time, order), and then acts on it.
-START = 0  #: An occasion begins: set the clock, take the initial values, stop all infusions.
-END = 1  #: The occasion is over. It sorts after every row of the occasion.
+# (segment, time, order), and then acts on it.
+START = 0  #: A segment begins: set the clock, take the initial values, stop all infusions.
+END = 1  #: The segment is over. It sorts after every row of the segment.
 BREAK = 2  #: Only a knot: the right-hand side jumps or kinks here.
 INPUT = 3  #: The inputs follow piece number `target` from now on.
 BOLUS = 4  #: Add `value` to state `target`.
@@ -31,7 +31,7 @@ class Events:
     more columns than the others.
     """
 
-    #: Occasion i has the events first[i]:first[i + 1], from its START to its END.
+    #: Segment i has the events first[i]:first[i + 1], from its START to its END.
     first: Ints
     kind: Ints
     time: Floats

@@ -1,4 +1,4 @@
-"""Subjects, occasions and the order of the rows."""
+"""Subjects, segments and the order of the rows."""
 
 import re
 from dataclasses import dataclass
@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from odecomp.arrays import Bools, Floats, Ints
-from odecomp.data.dosing import Dosing
-from odecomp.data.records import Occasions
-from odecomp.data.rest import rests_until_dosed
+from odecomp.data.dataset import Segments
+from odecomp.data.events.zero_starts import rests_until_dosed
+from odecomp.data.files.table import Table
+from odecomp.data.records.dosing import Dosing
 from odecomp.data.sorting import ends, latest, soonest, stable_order, starts
-from odecomp.data.table import Table
 from odecomp.language.model import Model
 
 # pandas writes the ids of a column of floats as 1.0, 2.0, ...
@@ -21,15 +21,15 @@ _DIGITS = re.compile(r"[0-9]+")
 
 @dataclass(frozen=True)
 class Ordering:
-    """The table's rows, sorted by (occasion, time, order)."""
+    """The table's rows, sorted by (segment, time, order)."""
 
     #: Each one's position in the table.
     index: Ints
     subject: Ints
-    occasion: Ints
+    segment: Ints
     time: Floats
     order: Ints
-    #: Counts up wherever the occasion, time or order changes.
+    #: Counts up wherever the segment, time or order changes.
     rank: Ints
 
 
@@ -74,8 +74,8 @@ def order_rows(table: Table, subject: Ints, time: Floats, dosing: Dosing | None)
         index = stable_order(_clock_runs(table, subject, time, dosing), time)
     subject, time = subject[index], time[index]
     opens = starts(subject) if dosing is None else starts(subject) | dosing.resets[index]
-    occasion = np.cumsum(opens) - 1
-    new = starts(occasion, time)
+    segment = np.cumsum(opens) - 1
+    new = starts(segment, time)
     order = np.zeros(len(time), np.int64)
     if dosing is not None:
         marks = (dosing.doses | dosing.resets)[index]
@@ -85,7 +85,7 @@ def order_rows(table: Table, subject: Ints, time: Floats, dosing: Dosing | None)
         before = np.cumsum(marks[tied], dtype=np.int64) - marks[tied]
         order[tied] += 2 * (before - before[latest(new[tied])])
         new |= starts(order)
-    return Ordering(index, subject, occasion, time, order, np.cumsum(new) - 1)
+    return Ordering(index, subject, segment, time, order, np.cumsum(new) - 1)
 
 
 def _clock_runs(table: Table, subject: Ints, time: Floats, dosing: Dosing) -> Ints:
@@ -123,13 +123,13 @@ def _clock_runs(table: Table, subject: Ints, time: Floats, dosing: Dosing) -> In
     return runs
 
 
-def find_occasions(
+def find_segments(
     model: Model, table: Table, column: str, rows: Ordering, dosing: Dosing | None
-) -> Occasions:
-    opens = starts(rows.occasion)
+) -> Segments:
+    opens = starts(rows.segment)
     subject, start, end = rows.subject[opens], rows.time[opens], rows.time[ends(opens)]
     if model.start is None:
-        return Occasions(subject, start, end)
+        return Segments(subject, start, end)
     written = starts(subject)
     early = rows.time < model.start
     if dosing is not None:
@@ -137,7 +137,7 @@ def find_occasions(
         # A sample just before the first dose is harmless if nothing moves until that dose.
         if early.any() and dosing.doses.any() and rests_until_dosed(model):
             early &= dosing.doses[rows.index]
-    early &= written[rows.occasion]
+    early &= written[rows.segment]
     if early.any():
         table.fail(
             rows.index[early],
@@ -145,4 +145,4 @@ def find_occasions(
             f"the time {{cell}} is before the model's start at {model.start:.15g}. Write the "
             "initial values for an earlier time, or remove the row",
         )
-    return Occasions(subject, np.where(written, np.minimum(start, model.start), start), end)
+    return Segments(subject, np.where(written, np.minimum(start, model.start), start), end)

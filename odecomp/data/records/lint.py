@@ -3,10 +3,10 @@
 import numpy as np
 import sympy
 
-from odecomp.data.dosing import Dosing
-from odecomp.data.layout import Layout, own_names
-from odecomp.data.measurements import Measurements
-from odecomp.data.table import Table, loose, plain_numbers
+from odecomp.data.files.table import Table, loose, plain_numbers
+from odecomp.data.records.dosing import Dosing
+from odecomp.data.records.layout import Layout, own_names
+from odecomp.data.records.measurements import Measurements
 from odecomp.errors import DataError, ModelError
 from odecomp.language.model import Model
 

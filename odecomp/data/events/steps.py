@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from odecomp.arrays import Bools, Floats, Ints
-from odecomp.data.instructions import BREAK, Events
-from odecomp.data.records import LATE
+from odecomp.data.dataset import LATE
+from odecomp.data.events.kinds import BREAK, Events
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Steps:
     """Events of one kind. Arrays after `target` are (event, column), or broadcast to that."""
 
     kind: Any
-    occasion: Ints
+    segment: Ints
     target: Any
     time: Floats
     order: Any
@@ -30,57 +30,57 @@ class Steps:
 
 def assemble(steps: list[Steps], ends: Floats) -> tuple[Events, Ints]:
     """Sort the steps into events. Also gives the dose behind each event of the first column."""
-    count = sum(len(step.occasion) for step in steps)
+    count = sum(len(step.segment) for step in steps)
     width = max(max(columns_of(step.time), columns_of(step.active)) for step in steps)
-    occasion, kind, target, dose = np.empty((4, count), np.int64)
+    segment, kind, target, dose = np.empty((4, count), np.int64)
     time, moment = np.empty((2, count, width))
     order, active = np.empty((count, width), np.int64), np.empty((count, width), bool)
     value = np.empty((count, max(width, *(columns_of(step.value) for step in steps))))
     stop = 0
     for step in steps:
-        part = slice(stop, stop := stop + len(step.occasion))
-        occasion[part], kind[part], target[part] = step.occasion, step.kind, step.target
+        part = slice(stop, stop := stop + len(step.segment))
+        segment[part], kind[part], target[part] = step.segment, step.kind, step.target
         time[part], order[part], value[part] = step.time, step.order, step.value
         moment[part] = step.time if step.moment is None else step.moment
         active[part], dose[part] = step.active, step.dose
 
     # An event that does not happen in some column waits there as a BREAK before END.
-    end = ends[occasion, None]
+    end = ends[segment, None]
     active &= moment <= end
     idle: Bools = ~active
     if padded := bool(idle.any()):
         time, moment = np.where(idle, end, time), np.where(idle, end, moment)
         order, value = np.where(idle, LATE, order), np.where(idle, 0.0, value)
     kept = np.flatnonzero(active.any(axis=1))
-    index = kept[_sort(occasion[kept], moment[kept], order[kept])]
+    index = kept[_sort(segment[kept], moment[kept], order[kept])]
     kinds, targets = kind[index], target[index]
     cell = index * width + np.arange(width)
     if padded:
         waits = idle.take(cell)
         kinds[waits], targets[waits] = BREAK, 0
-    first = np.searchsorted(occasion[index[:, 0]], np.arange(len(ends) + 1))
+    first = np.searchsorted(segment[index[:, 0]], np.arange(len(ends) + 1))
     values = value.take(cell) if value.shape[1] == width else value[index[:, 0]]
     events = Events(first, kinds, time.take(cell), order.take(cell), targets, values)
     return events, dose[index[:, 0]]
 
 
-def _sort(occasion: Ints, moment: Floats, order: Ints) -> Ints:
-    """Each column's stable order by (occasion, moment, order)."""
-    index = np.lexsort((order[:, 0], moment[:, 0], occasion))
+def _sort(segment: Ints, moment: Floats, order: Ints) -> Ints:
+    """Each column's stable order by (segment, moment, order)."""
+    index = np.lexsort((order[:, 0], moment[:, 0], segment))
     result = np.repeat(index[:, None], moment.shape[1], axis=1)
     if moment.shape[1] == 1:
         return result
-    # Nearby parameter sets mostly agree on the order, so sort only the occasions that do not.
-    occasion, moment, order = occasion[index], moment[index], order[index]
+    # Nearby parameter sets mostly agree on the order, so sort only the segments that do not.
+    segment, moment, order = segment[index], moment[index], order[index]
     swapped = (order[1:] < order[:-1]) | (
         (order[1:] == order[:-1]) & (index[1:] < index[:-1])[:, None]
     )
     wrong = (moment[1:] < moment[:-1]) | ((moment[1:] == moment[:-1]) & swapped)
-    disputed = np.zeros(occasion[-1] + 1, bool)
-    disputed[occasion[1:][wrong.any(axis=1) & (occasion[1:] == occasion[:-1])]] = True
-    rows = np.flatnonzero(disputed[occasion])
+    disputed = np.zeros(segment[-1] + 1, bool)
+    disputed[segment[1:][wrong.any(axis=1) & (segment[1:] == segment[:-1])]] = True
+    rows = np.flatnonzero(disputed[segment])
     if len(rows):
-        keys = np.broadcast_arrays(result[rows], order[rows], moment[rows], occasion[rows, None])
+        keys = np.broadcast_arrays(result[rows], order[rows], moment[rows], segment[rows, None])
         result[rows] = index[rows][np.lexsort(keys, axis=0)]
     return result
 

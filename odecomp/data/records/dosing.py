@@ -5,17 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from odecomp.arrays import Bools, Floats, Ints
-from odecomp.data.layout import DOSE_DETAILS, Layout
-from odecomp.data.records import EARLY, Doses, Rows, take
-from odecomp.data.sorting import pair, snap, soonest, spread
-from odecomp.data.table import Table, loose
+from odecomp.data.dataset import EARLY, MODELLED, Doses, Rows, cancellations, take
+from odecomp.data.files.table import Table, loose
+from odecomp.data.records.layout import DOSE_DETAILS, Layout
+from odecomp.data.sorting import pair, snap, spread
 from odecomp.errors import DataError
-from odecomp.language.model import Model, Modifier
+from odecomp.language.model import Model
 
 MAX_DOSES = 5_000_000
 MAX_ADDL = 100_000
-
-MODELLED: dict[Modifier, int] = {"rate": -1, "duration": -2}
 
 
 @dataclass(frozen=True)
@@ -207,11 +205,4 @@ def write_out(rows: Rows, records: Dosing, row_times: Floats) -> Doses:
         steady=np.where(extra, 0, doses.steady[record]),
     )
     kept = np.flatnonzero(pair(time, doses.order) < cancellations(doses))
-    return take(doses, kept[np.lexsort((doses.order[kept], time[kept], doses.occasion[kept]))])
-
-
-def cancellations(doses: Doses) -> np.ndarray:
-    """The (time, order) of the next `SS` 1 record, which cancels what is pending of each dose."""
-    following = np.append(soonest(doses.steady == 1)[1:], len(doses.time))[: len(doses.time)]
-    within = np.append(doses.occasion, -1)[following] == doses.occasion
-    return np.where(within, np.append(pair(doses.time, doses.order), 0)[following], np.inf)
+    return take(doses, kept[np.lexsort((doses.order[kept], time[kept], doses.segment[kept]))])

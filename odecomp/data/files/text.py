@@ -10,14 +10,14 @@ from typing import Any, TextIO
 import numpy as np
 import pandas as pd
 
-from odecomp.data.header import (
+from odecomp.data.files.header import (
     HEAD_LINES,
     WHITESPACE,
     Vocabulary,
     best_separator,
     split,
 )
-from odecomp.data.table import (
+from odecomp.data.files.table import (
     GROUPED,
     MISSING_NUMBER,
     NUMBER,
@@ -27,7 +27,7 @@ from odecomp.data.table import (
     plain_numbers,
     row_limit,
 )
-from odecomp.data.workbooks import read_workbook
+from odecomp.data.files.workbooks import read_workbook
 from odecomp.errors import DataError
 
 MAX_LINE = 100_000

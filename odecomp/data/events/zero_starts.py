@@ -5,12 +5,12 @@ from functools import lru_cache
 import sympy
 
 from odecomp.compiler.printer import ClippedPower, clip_powers
-from odecomp.data.records import Dataset
+from odecomp.data.dataset import Dataset
 from odecomp.language.model import Model, Prior
 
 
 def initial_values(model: Model, dataset: Dataset) -> dict[str, sympy.Expr | Prior | None]:
-    """Each state's value at the start of an occasion, or None where it is to be estimated."""
+    """Each state's value at the start of a segment, or None where it is to be estimated."""
     resting = _resting(model) if dataset.dosed else frozenset()
     return {
         state: model.initial.get(state, sympy.S.Zero if state in resting else None)

@@ -7,17 +7,24 @@ import numpy as np
 
 from odecomp import language
 from odecomp.arrays import Floats, Ints
-from odecomp.data import slips
-from odecomp.data.cleaned import Column, cleaned_columns
-from odecomp.data.dosing import Dosing, read_dosing, write_out
-from odecomp.data.frames import is_table, open_table
-from odecomp.data.inputs import interpolate, read_inputs
-from odecomp.data.layout import Columns, Layout, absent, clean_columns, find_layout, vocabulary
-from odecomp.data.measurements import Measurements, read_measurements
-from odecomp.data.ordering import Ordering, find_occasions, order_rows, read_subjects
-from odecomp.data.records import Cells, Dataset, Doses, Observed, Rows, take
+from odecomp.data.dataset import Cells, Dataset, Doses, Observed, Rows, take
+from odecomp.data.files.frames import is_table, open_table
+from odecomp.data.files.table import Table
+from odecomp.data.records import lint
+from odecomp.data.records.cleaned import Column, cleaned_columns
+from odecomp.data.records.dosing import Dosing, read_dosing, write_out
+from odecomp.data.records.inputs import interpolate, read_inputs
+from odecomp.data.records.layout import (
+    Columns,
+    Layout,
+    absent,
+    clean_columns,
+    find_layout,
+    vocabulary,
+)
+from odecomp.data.records.measurements import Measurements, read_measurements
+from odecomp.data.records.ordering import Ordering, find_segments, order_rows, read_subjects
 from odecomp.data.sorting import sort_ties
-from odecomp.data.table import Table
 from odecomp.errors import DataError
 from odecomp.language.model import Model
 
@@ -52,26 +59,26 @@ def _read(
     table = open_table(data, vocabulary(model, columns))
     layout = find_layout(model, table, columns)
     table, time = _timed_rows(replace(table, id_column=layout.roles.get("id")), layout)
-    slips.check_names(model, table, layout)
+    lint.check_names(model, table, layout)
     ids, subject = read_subjects(table)
     dosing = read_dosing(model, table, layout)
-    slips.check_unused(model, table, layout, dosing)
+    lint.check_unused(model, table, layout, dosing)
     measured = read_measurements(model, table, layout, dosing, design)
     if not design:
         model = _observing(model, table, layout, measured, whole)
-        slips.check_values(model, table, measured, dosing)
+        lint.check_values(model, table, measured, dosing)
     subjects = 1 if ids is None else len(ids)
     if whole:
-        slips.check_subjects(model, table, subjects)
+        lint.check_subjects(model, table, subjects)
     cells = read_inputs(model, table, layout, measured.inputs, whole)
 
     ordering = order_rows(table, subject, time, dosing)
     ordering = replace(ordering, index=sort_ties(ordering.index, ordering.rank, cells))
-    occasions = find_occasions(model, table, layout.roles["time"], ordering, dosing)
+    segments = find_segments(model, table, layout.roles["time"], ordering, dosing)
     steady = np.zeros(len(table), bool) if dosing is None else dosing.ss[ordering.index] > 0
-    inputs, pieces = interpolate(model, table, layout, cells, ordering, occasions, steady)
+    inputs, pieces = interpolate(model, table, layout, cells, ordering, segments, steady)
     records = Rows(
-        ordering.occasion, ordering.time, ordering.order, inputs, table.rows[ordering.index]
+        ordering.segment, ordering.time, ordering.order, inputs, table.rows[ordering.index]
     )
     # A row that is itself a dose reads the curves after that dose.
     rows = records if dosing is None else replace(records, order=(records.order + 1) & ~1)
@@ -81,7 +88,7 @@ def _read(
     cleaned = cleaned_columns(model, table, layout, roles, dosing, measured, cells)
     return model, Dataset(
         ids=None if ids is None else tuple(ids.tolist()),
-        occasions=occasions,
+        segments=segments,
         observed=_observed(model, measured, rows, ordering, design),
         requested=rows if design else take(rows, np.arange(0)),
         doses=_doses(records, ordering, dosing),

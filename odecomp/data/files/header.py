@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import NamedTuple
 
-from odecomp.data.table import NUMBER, loose
+from odecomp.data.files.table import NUMBER, loose
 
 #: A header must stand within this many lines of the top.
 HEAD_LINES = 200

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
-from odecomp.data.header import Vocabulary, clean_name
-from odecomp.data.table import Table, loose, shown
+from odecomp.data.files.header import Vocabulary, clean_name
+from odecomp.data.files.table import Table, loose, shown
 from odecomp.errors import DataError, did_you_mean
 from odecomp.language.model import Model
 

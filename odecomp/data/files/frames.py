@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from odecomp.data.header import Vocabulary, clean_name
-from odecomp.data.table import Table, check_size
-from odecomp.data.table_files import read_file
+from odecomp.data.files.header import Vocabulary, clean_name
+from odecomp.data.files.table import Table, check_size
+from odecomp.data.files.text import read_file
 from odecomp.errors import DataError
 
 

@@ -1,7 +1,7 @@
 """The checked data: flat arrays for all subjects together, so that cost is linear in rows.
 
-An *occasion* is a stretch of one subject's time that begins at the start or at a reset. Occasions
-are numbered through all subjects. Rows and doses are sorted by (occasion, time, order), where
+A *segment* is a stretch of one subject's time that begins at the start or at a reset. Segments
+are numbered through all subjects. Rows and doses are sorted by (segment, time, order), where
 `order` breaks ties at one time: a row sees the doses of lower order. At each time the dose records
 count 1, 3, 5, ... and the rows around them 0, 2, 4, ...
 """
@@ -15,12 +15,15 @@ import numpy as np
 import pandas as pd
 
 from odecomp.arrays import Bools, Floats, Ints
-from odecomp.data.sorting import sort_ties, starts
+from odecomp.data.sorting import pair, soonest, sort_ties, starts
+from odecomp.language.model import Modifier
 
 #: The order of an additional or lagged dose. As in NONMEM, every row at its time sees it.
 EARLY = -1
 #: The order of what happens after every row and dose at its time.
 LATE = 2**30
+#: The values of `Doses.rate` that take a modifier from the model.
+MODELLED: dict[Modifier, int] = {"rate": -1, "duration": -2}
 
 Record = TypeVar("Record", bound=Any)
 
@@ -35,7 +38,7 @@ def take(record: Record, chosen: Ints | Bools, **changes: Any) -> Record:
 
 
 @dataclass(frozen=True)
-class Occasions:
+class Segments:
     subject: Ints
     start: Floats
     #: The time of the last row or dose record, and no less than `start`.
@@ -44,9 +47,9 @@ class Occasions:
 
 @dataclass(frozen=True)
 class Rows:
-    """Moments at which curves are read. A row may precede its occasion's first dose."""
+    """Moments at which curves are read. A row may precede its segment's first dose."""
 
-    occasion: Ints
+    segment: Ints
     time: Floats
     order: Ints
     #: (row, input), in the order of `model.inputs`.
@@ -79,40 +82,47 @@ class Doses(Rows):
     interval: Floats
 
 
+def cancellations(doses: Doses) -> np.ndarray:
+    """The (time, order) of the next `SS` 1 record, which cancels what is pending of each dose."""
+    following = np.append(soonest(doses.steady == 1)[1:], len(doses.time))[: len(doses.time)]
+    within = np.append(doses.segment, -1)[following] == doses.segment
+    return np.where(within, np.append(pair(doses.time, doses.order), 0)[following], np.inf)
+
+
 @dataclass(frozen=True)
 class InputPieces:
-    """From `time` to the occasion's next piece, the inputs are value + slope * (t - time).
+    """From `time` to the segment's next piece, the inputs are value + slope * (t - time).
 
-    Each occasion has a piece at its start, and others only where some input jumps or kinks. The
-    record that opens an occasion or a steady state gets a piece of no length if its own inputs
+    Each segment has a piece at its start, and others only where some input jumps or kinks. The
+    record that opens a segment or a steady state gets a piece of no length if its own inputs
     differ from those that follow it, as they do under `next`.
     """
 
-    occasion: Ints
+    segment: Ints
     time: Floats
     value: Floats
     slope: Floats
     order: Ints
 
     def changes(self, inputs: Bools | slice) -> Bools:
-        """Which pieces open an occasion, or do not continue the line of one of these inputs."""
+        """Which pieces open a segment, or do not continue the line of one of these inputs."""
         value, slope = self.value[:, inputs], self.slope[:, inputs]
         rise = slope[:-1] * np.diff(self.time)[:, None]
         jumps = np.abs(value[:-1] + rise - value[1:]) > 1e-13 * (np.abs(value[1:]) + np.abs(rise))
-        changed = starts(self.occasion)
+        changed = starts(self.segment)
         changed[1:] |= (jumps | (slope[1:] != slope[:-1])).any(axis=1)
         return changed
 
-    def locate(self, occasion: Ints, time: Floats) -> Ints:
+    def locate(self, segment: Ints, time: Floats) -> Ints:
         """The piece in force at each moment."""
         # Complex numbers sort by real and then imaginary part, which is the order of the pieces.
-        keys = self.occasion + 1j * self.time
-        first = np.searchsorted(self.occasion, occasion)
-        return np.maximum(np.searchsorted(keys, occasion + 1j * time, "right") - 1, first)
+        keys = self.segment + 1j * self.time
+        first = np.searchsorted(self.segment, segment)
+        return np.maximum(np.searchsorted(keys, segment + 1j * time, "right") - 1, first)
 
-    def at(self, occasion: Ints, time: Floats) -> Floats:
+    def at(self, segment: Ints, time: Floats) -> Floats:
         """The inputs at each moment, as (moment, input)."""
-        piece = self.locate(occasion, time)
+        piece = self.locate(segment, time)
         return self.value[piece] + self.slope[piece] * (time - self.time[piece])[:, None]
 
 
@@ -123,7 +133,7 @@ class Cells:
     columns: Mapping[str, np.ndarray]
     #: The labels that a column's entries stand for, if it holds codes.
     levels: Mapping[str, np.ndarray]
-    #: The rows by (occasion, time, order); for each of them its subject and its rank in that order.
+    #: The rows by (segment, time, order); for each of them its subject and its rank in that order.
     index: Ints
     subject: Ints
     rank: Ints
@@ -146,7 +156,7 @@ class Cells:
 class Dataset:
     #: The subjects' labels as the user wrote them, or None for one series with no id column.
     ids: tuple[object, ...] | None
-    occasions: Occasions
+    segments: Segments
     #: In a design, the measurements that the table plans. Their values are NaN.
     observed: Observed
     #: For a design (`read_design`): one entry for each row of the user's table. Else empty.

@@ -6,23 +6,22 @@ from typing import Any
 import numpy as np
 
 from odecomp.arrays import Bools, Floats, Ints
-from odecomp.data.dosing import MODELLED, cancellations
-from odecomp.data.instructions import BOLUS, CYCLE, INFUSE, REPEAT
-from odecomp.data.records import EARLY, Dataset, take
+from odecomp.data.dataset import EARLY, MODELLED, Dataset, cancellations, take
+from odecomp.data.events.kinds import BOLUS, CYCLE, INFUSE, REPEAT
+from odecomp.data.events.steps import Steps
 from odecomp.data.sorting import snap, spread
-from odecomp.data.steps import Steps
 from odecomp.language.model import Modifier
 
 #: How many earlier doses of a steady state may still be waiting or running at its record.
 MAX_OVERLAP = 1000
 
 
-class Deliveries:
-    """The doses that fall within their occasions, and the steps that carry them out."""
+class DoseSteps:
+    """The doses that fall within their segments, and the steps that carry them out."""
 
     def __init__(self, dataset: Dataset, grid: Floats) -> None:
-        occasions, doses = dataset.occasions, dataset.doses
-        self.doses = doses = take(doses, doses.time <= occasions.end[doses.occasion])
+        segments, doses = dataset.segments, dataset.doses
+        self.doses = doses = take(doses, doses.time <= segments.end[doses.segment])
         self.grid = grid
         self.constant: Bools = (doses.steady > 0) & (doses.interval == 0)
         self.infused: Bools = (doses.rate != 0) & ~self.constant
@@ -32,8 +31,8 @@ class Deliveries:
         self._cancels = bool(np.isfinite(self._cancelled).any())
         self._single = np.flatnonzero(~self.constant)
         self._cyclic = np.flatnonzero((doses.steady > 0) & ~self.constant)
-        # A constant infusion has no period, and any serves: take one on the occasion's own scale.
-        span = (occasions.end - occasions.start)[doses.occasion]
+        # A constant infusion has no period, and any serves: take one on the segment's own scale.
+        span = (segments.end - segments.start)[doses.segment]
         self._period = np.where(self.constant, np.where(span > 0, span, 1.0), doses.interval)[
             :, None
         ]
@@ -97,7 +96,7 @@ class Deliveries:
             )
         doses = self.doses
         return Steps(
-            kind, doses.occasion[dose], doses.state[dose], time, order, value, active, dose=dose
+            kind, doses.segment[dose], doses.state[dose], time, order, value, active, dose=dose
         )
 
     def _pending(self, lag: Floats, length: Floats, value: Floats) -> list[Steps]:
@@ -123,7 +122,7 @@ class Deliveries:
             )
             return Steps(
                 kind,
-                doses.occasion[dose],
+                doses.segment[dose],
                 target[dose],
                 (self._time + offset)[dose],
                 self._order[dose],

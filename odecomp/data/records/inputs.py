@@ -6,12 +6,12 @@ from itertools import chain
 import numpy as np
 
 from odecomp.arrays import Bools, Floats, Ints
-from odecomp.data.formulas import names_in
-from odecomp.data.layout import Layout, absent
-from odecomp.data.ordering import Ordering
-from odecomp.data.records import EARLY, LATE, InputPieces, Occasions, take
+from odecomp.data.dataset import EARLY, LATE, InputPieces, Segments, take
+from odecomp.data.events.formulas import names_in
+from odecomp.data.files.table import Table, loose, shown
+from odecomp.data.records.layout import Layout, absent
+from odecomp.data.records.ordering import Ordering
 from odecomp.data.sorting import ends, latest, soonest, starts
-from odecomp.data.table import Table, loose, shown
 from odecomp.errors import DataError, did_you_mean
 from odecomp.language.model import Input, Model
 
@@ -67,7 +67,7 @@ def interpolate(
     layout: Layout,
     cells: list[Floats],
     rows: Ordering,
-    occasions: Occasions,
+    segments: Segments,
     steady: Bools,
 ) -> tuple[Floats, InputPieces]:
     """The inputs at each sorted row, and their pieces. `steady` marks the rows with `SS`."""
@@ -81,9 +81,9 @@ def interpolate(
             message = "this input is missing on all of the rows. Give it on at least one"
             table.fail(rows.index[first[lacking]], columns[i], message)
     if all((np.fmax.reduceat(v, first) == lowest[:, i]).all() for i, v in enumerate(cells)):
-        value, every = lowest[occasions.subject], np.arange(len(occasions.start))
+        value, every = lowest[segments.subject], np.arange(len(segments.start))
         constant = InputPieces(
-            every, occasions.start, value, np.zeros_like(value), np.full_like(every, EARLY)
+            every, segments.start, value, np.zeros_like(value), np.full_like(every, EARLY)
         )
         return lowest.take(rows.subject, axis=0), constant
     # Inputs run on through a reset, unless it sets the clock back.
@@ -101,7 +101,7 @@ def interpolate(
         np.stack([getattr(curve, part) for curve in curves], axis=1)
         for part in ("own", "onward", "slope")
     )
-    return own, _pieces(_Curve(own, onward, slope), rows, occasions, steady)
+    return own, _pieces(_Curve(own, onward, slope), rows, segments, steady)
 
 
 def _check_single(table: Table, column: str, values: Floats, rows: Ordering) -> None:
@@ -141,21 +141,21 @@ def _curve(source: Input, values: Floats, rows: Ordering, run: Ints) -> _Curve:
     return _Curve(line, line, slope)
 
 
-def _pieces(curve: _Curve, rows: Ordering, occasions: Occasions, steady: Bools) -> InputPieces:
+def _pieces(curve: _Curve, rows: Ordering, segments: Segments, steady: Bools) -> InputPieces:
     """List every moment at which the inputs could change, and keep those at which they do."""
-    opens = starts(rows.occasion)
+    opens = starts(rows.segment)
     first = np.flatnonzero(opens)
-    lead_in = first[occasions.start < rows.time[first]]
+    lead_in = first[segments.start < rows.time[first]]
     anchored = np.flatnonzero(opens | steady)
-    closing = np.flatnonzero(ends(starts(rows.occasion, rows.time)))
+    closing = np.flatnonzero(ends(starts(rows.segment, rows.time)))
     row = np.concatenate([lead_in, anchored, closing])
     stage = np.repeat([0, 1, 2], [len(lead_in), len(anchored), len(closing)])
     sequence = np.argsort(3 * row + stage, kind="stable")
     row, stage = row[sequence], stage[sequence]
-    occasion = rows.occasion[row]
-    time = np.where(stage == 0, occasions.start[occasion], rows.time[row])
+    segment = rows.segment[row]
+    time = np.where(stage == 0, segments.start[segment], rows.time[row])
     value = np.where((stage == 2)[:, None], curve.onward[row], curve.own[row])
     slope = np.where((stage == 0)[:, None], 0.0, curve.slope[row])
-    order = np.where(starts(occasion), EARLY, np.where(stage == 2, LATE, rows.order[row]))
-    pieces = InputPieces(occasion, time, value, slope, order)
+    order = np.where(starts(segment), EARLY, np.where(stage == 2, LATE, rows.order[row]))
+    pieces = InputPieces(segment, time, value, slope, order)
     return take(pieces, pieces.changes(slice(None)))

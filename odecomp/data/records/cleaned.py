@@ -3,10 +3,10 @@
 import numpy as np
 
 from odecomp.arrays import Floats, Ints
-from odecomp.data.dosing import Dosing
-from odecomp.data.layout import Layout, censoring_name, own_names
-from odecomp.data.measurements import Measurements, Series
-from odecomp.data.table import Labels, Table
+from odecomp.data.files.table import Labels, Table
+from odecomp.data.records.dosing import Dosing
+from odecomp.data.records.layout import Layout, censoring_name, own_names
+from odecomp.data.records.measurements import Measurements, Series
 from odecomp.language.model import Model
 
 Column = np.ndarray | Labels

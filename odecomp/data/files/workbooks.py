@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from odecomp.data.header import HEAD_LINES, Header, Vocabulary, best_header
-from odecomp.data.table import Table, check_size, row_limit
+from odecomp.data.files.header import HEAD_LINES, Header, Vocabulary, best_header
+from odecomp.data.files.table import Table, check_size, row_limit
 from odecomp.errors import DataError
 
 

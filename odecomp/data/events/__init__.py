@@ -1,0 +1,1 @@
+"""A `Dataset` and a model in, the events that solvers follow out."""

@@ -1,0 +1,1 @@
+"""A table of cells in, a checked `Dataset` out."""
