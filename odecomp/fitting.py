@@ -1,22 +1,22 @@
 """`sample` and `fit`."""
 
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from functools import cache, partial
-from numbers import Integral
-from typing import Any, TypeVar
+from numbers import Integral, Real
+from typing import Any, Literal, TypedDict, TypeVar, Unpack, overload
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from odecomp.data import Dataset, read_data, select
+from odecomp.data import Columns, Dataset, read_data, select
 from odecomp.engines.progress import Progress
 from odecomp.errors import DataError, ModelError
-from odecomp.inference.estimation import estimate
-from odecomp.inference.optimum import Request
-from odecomp.inference.sampling import Plan, draw
+from odecomp.inference.estimate import estimate
+from odecomp.inference.problem import Request
+from odecomp.inference.sample import Plan, draw
 from odecomp.language import Model, compile
 from odecomp.numerics.splines import Knots
 from odecomp.results import Estimate, Posterior
@@ -27,7 +27,45 @@ Source = Model | str | os.PathLike[str]
 MAX_DRAWS = 10_000_000
 
 
+class _Options(TypedDict, total=False):
+    """For type checkers, which need the options spelled out beside each kind of result."""
+
+    start: Mapping[str, float] | None
+    effort: float
+    adhesion: str
+    knots: Knots | None
+    order: int | None
+    columns: Columns | None
+    workers: int | None
+    executor: Executor | None
+    progress: bool
+
+
+class _SampleOptions(_Options, total=False):
+    seed: int | None
+    draws: int | None
+    chains: int
+    proposal: str
+
+
+class _FitOptions(_Options, total=False):
+    smoothing: str
+    bands: str
+
+
+@overload
 def sample(
+    model: Source, data: Any, *, separately: Literal[False] = ..., **options: Unpack[_SampleOptions]
+) -> Posterior: ...
+@overload
+def sample(
+    model: Source, data: Any, *, separately: Literal[True], **options: Unpack[_SampleOptions]
+) -> dict[Any, Posterior]: ...
+@overload
+def sample(
+    model: Source, data: Any, *, separately: bool, **options: Unpack[_SampleOptions]
+) -> Posterior | dict[Any, Posterior]: ...
+def sample(  # type: ignore[misc]
     model: Source,
     data: Any,
     *,
@@ -37,14 +75,15 @@ def sample(
     workers: int | None = None,
     adhesion: str = "estimate",
     start: Mapping[str, float] | None = None,
+    effort: float = 1.0,
     proposal: str = "mixture",
     knots: Knots | None = None,
     order: int | None = None,
-    columns: Mapping[str, str] | None = None,
+    columns: Columns | None = None,
     separately: bool = False,
     executor: Executor | None = None,
     progress: bool = True,
-) -> Any:
+) -> Posterior | dict[Any, Posterior]:
     """Draw from the posterior. Returns a `Posterior`, or with `separately` a dict of them by id.
 
     Args:
@@ -54,10 +93,12 @@ def sample(
         workers: threads; by default one for each core, where they pay.
         adhesion: "estimate" or "exact", for the equations whose adhesion the model does not state.
         start: values from which to search, besides the automatic ones.
+        effort: multiplies the budget of the search for optima. Raise it after `uncertain-optimum`.
         proposal: for one series; see `odecomp.engines.metropolis`.
         knots, order: the splines' breakpoints or their count, and degree plus one.
         columns: maps the names that the model needs to the data's columns.
-        executor: runs the subjects of `separately`.
+        executor: runs the search's starts, or with `separately` the subjects. It never changes
+            the result.
         progress: show a bar on stderr once a second has passed.
     """
     _choice("adhesion", adhesion, "estimate", "exact")
@@ -67,13 +108,12 @@ def sample(
         seed,
         None if draws is None else _count("draws", draws, 1),
         _count("chains", chains, 1),
-        _count("workers", (os.cpu_count() or 1) if workers is None else workers, 1),
-        progress and not separately,
         proposal,
     )
     if plan.chains > 1000 or plan.chains * (plan.draws or 0) > MAX_DRAWS:
         raise ModelError(f"the limits are 1,000 chains and {MAX_DRAWS:,} draws in all")
-    request = Request(True, adhesion, knots, order, start=dict(start or {}))
+    search = _search(start, effort, workers, executor, progress, separately)
+    request = Request(True, adhesion, knots, order, **search)
     settings = _settings(
         request, seed=seed, draws=plan.draws, chains=plan.chains, proposal=proposal
     )
@@ -81,22 +121,38 @@ def sample(
     return _run(job, model, data, columns, separately, executor, progress)
 
 
+@overload
 def fit(
+    model: Source, data: Any, *, separately: Literal[False] = ..., **options: Unpack[_FitOptions]
+) -> Estimate: ...
+@overload
+def fit(
+    model: Source, data: Any, *, separately: Literal[True], **options: Unpack[_FitOptions]
+) -> dict[Any, Estimate]: ...
+@overload
+def fit(
+    model: Source, data: Any, *, separately: bool, **options: Unpack[_FitOptions]
+) -> Estimate | dict[Any, Estimate]: ...
+def fit(  # type: ignore[misc]
     model: Source,
     data: Any,
     *,
     start: Mapping[str, float] | None = None,
+    effort: float = 1.0,
     adhesion: str = "exact",
     smoothing: str = "reml",
     bands: str = "bayesian",
     knots: Knots | None = None,
     order: int | None = None,
-    columns: Mapping[str, str] | None = None,
+    columns: Columns | None = None,
     separately: bool = False,
+    workers: int | None = None,
     executor: Executor | None = None,
     progress: bool = True,
-) -> Any:
+) -> Estimate | dict[Any, Estimate]:
     """Maximise the likelihood times the written priors, with random effects integrated out.
+
+    Ctrl-C returns the best so far.
 
     Returns an `Estimate`, or with `separately` a dict of them by id. Other options are `sample`'s.
 
@@ -108,7 +164,8 @@ def fit(
     _choice("adhesion", adhesion, "exact", "estimate", "bic")
     _choice("smoothing", smoothing, "reml", "gcv")
     _choice("bands", bands, "bayesian", "sandwich")
-    request = Request(False, adhesion, knots, order, smoothing, dict(start or {}))
+    search = _search(start, effort, workers, executor, progress, separately)
+    request = Request(False, adhesion, knots, order, smoothing, **search)
     job = partial(_estimate, request, _settings(request, smoothing=smoothing, bands=bands))
     return _run(job, model, data, columns, separately, executor, progress)
 
@@ -143,7 +200,7 @@ def _run(
     job: Callable[[Model, Dataset], Result],
     source: Source,
     data: Any,
-    columns: Mapping[str, str] | None,
+    columns: Columns | None,
     separately: bool,
     executor: Executor | None,
     progress: bool,
@@ -163,11 +220,26 @@ def _run(
     results = {}
     with Progress(progress) as bar:
         bar.stage("fitting", "subjects", dataset.subjects)
-        found = (executor.map if executor else map)(partial(_one_subject, job, model), parts)
+        found = _each(executor, partial(_one_subject, job, model), parts)
         for label, result in zip(dataset.ids, found, strict=True):
             results[label] = result
             bar.add(1, "subjects")
     return results
+
+
+def _each(
+    executor: Executor | None, job: Callable[[Dataset], Result], parts: Iterable[Dataset]
+) -> Iterator[Result]:
+    """By `submit`, since the `map` of Dask's executor takes no generator."""
+    if executor is None:
+        yield from map(job, parts)
+        return
+    futures = [executor.submit(job, part) for part in parts]
+    try:
+        yield from (future.result() for future in futures)
+    finally:
+        for future in futures:
+            future.cancel()
 
 
 def _one_subject(job: Callable[[Model, Dataset], Result], model: Model, dataset: Dataset) -> Result:
@@ -185,7 +257,33 @@ def _settings(request: Request, **others: Any) -> dict[str, Any]:
         "knots": None if request.knots is None else np.asarray(request.knots, object).tolist(),
         "order": request.order,
         "start": dict(request.start),
+        "effort": request.effort,
         **others,
+    }
+
+
+def _search(
+    start: Any, effort: Any, workers: Any, executor: Any, progress: bool, separately: bool
+) -> dict[str, Any]:
+    """The fields of a `Request` that say how to search."""
+    if start is not None and not hasattr(start, "keys"):
+        raise ModelError(f"start must map names to values, as in {{'k': 0.1}}, not {start!r}")
+    if not isinstance(effort, Real) or not 0 < float(effort) < np.inf:
+        raise ModelError(f"effort must be a number above 0, not {effort!r}")
+    if executor is not None and not hasattr(executor, "submit"):
+        raise ModelError(
+            f"executor must be a concurrent.futures.Executor, not {executor!r}",
+            suggestion="For a number of cores, use workers=.",
+        )
+    if hasattr(executor, "get_executor"):  # a Dask client, whose own futures are of another kind
+        executor = executor.get_executor(pure=False)
+    threads = None if workers is None else _count("workers", workers, 1)
+    return {
+        "start": {} if start is None else dict(start),
+        "effort": float(effort),
+        "workers": threads or (1 if separately and executor else None),
+        "executor": None if separately else executor,
+        "progress": progress and not separately,
     }
 
 

@@ -21,6 +21,13 @@ _SEARCH = options.together(
         metavar="NAME=VALUE",
         help="A value from which to search. None is needed.",
     ),
+    click.option(
+        "--effort",
+        type=float,
+        metavar="FACTOR",
+        help="Multiplies the budget of the search for optima.  [default: 1]",
+    ),
+    options.workers,
     options.splines,
     click.option("--separately", is_flag=True, help="Treat each subject on its own."),
     options.quiet,
@@ -42,6 +49,8 @@ _ADHESION = "How tightly the curves obey the equations.  [default: {}]"
 def fit(**settings: Any) -> None:
     """Find point estimates, with standard errors.
 
+    Ctrl-C keeps the best found so far.
+
     \b
       odecomp fit oral.ode oral.csv -o fit.nc --report fit.html
     """
@@ -52,7 +61,6 @@ def fit(**settings: Any) -> None:
 @_INPUTS
 @options.seed(help="The same seed gives the same draws.  [default: a fresh one]")
 @options.chains
-@options.workers
 @options.adhesion(type=click.Choice(["estimate", "exact"]), help=_ADHESION.format("estimate"))
 @click.option(
     "--proposal",

@@ -11,9 +11,9 @@ from typing import Any
 
 import sympy
 
-from odecomp.compiler.printer import Printer, clip_powers
+from odecomp.compiler.printer import ClippedPower, Printer, clip_powers
 from odecomp.compiler.symbolic import symbolic_penalty
-from odecomp.language.functions import Comparison
+from odecomp.language.functions import Comparison, tanh
 from odecomp.language.model import TIME, Model, Prior
 from odecomp.numerics.generated import compiled
 from odecomp.version import __version__
@@ -30,11 +30,15 @@ OBSERVE = 3
 class Kernel:
     compiled: Any
     slots: tuple[str, ...]
+    #: The slots on which the curves depend. The others only say how they are observed.
+    driving: frozenset[str]
     outputs_at: int
     slots_at: int
     #: (equation, state) of each nonzero entry of A, and the states that each entry holds.
     entries: tuple[tuple[int, int], ...]
     entry_states: tuple[frozenset[int], ...]
+    #: A rough count of the multiplications in DYNAMICS.
+    operations: int
     #: The equations are linear in the states.
     linear: bool
     #: The equations hold `t` or an unknown function.
@@ -77,12 +81,15 @@ def kernel_of(model: Model) -> Kernel:
         slopes = [e.diff(x) if x in e.free_symbols else 0 for e in pair for x in states]
         tasks.append(dict(enumerate(pair, outputs_at)))
         tasks.append({i: slope for i, slope in enumerate(slopes, outputs_at + 2) if slope != 0})
-        gaussian &= observation.family in ("normal", "lognormal")
+        gaussian &= observation.distribution.gaussian
         gaussian &= not pair[1].has(*states) and _is_linear(pair[:1], tasks[-1].values(), states)
 
+    modifiers = [value for by_state in model.modifiers.values() for value in by_state.values()]
+    driving = [*model.rhs, *tasks[START].values(), *modifiers]
     return Kernel(
         compiled=compiled(_source(tasks, cell)),
         slots=tuple(symbol.name for symbol in slots),
+        driving=frozenset(symbol.name for e in driving for symbol in e.free_symbols),
         outputs_at=outputs_at,
         slots_at=slots_at,
         entries=tuple((j, k) for j, k, _ in penalty.entries),
@@ -90,11 +97,19 @@ def kernel_of(model: Model) -> Kernel:
             frozenset(cell[x] - 1 for x in a.free_symbols.intersection(states))
             for *_, a in penalty.entries
         ),
+        operations=_operations(dynamics),
         linear=_is_linear(penalty.rhs, (a for *_, a in penalty.entries), states),
         timed=any(e.free_symbols & moving.difference(states) for e in penalty.rhs),
         jumpy=any(_is_sudden(jump, moving) for e in penalty.rhs for jump in e.atoms(Comparison)),
         gaussian=gaussian,
     )
+
+
+def _operations(expressions: list[sympy.Expr]) -> int:
+    """A function of the C library, called lane by lane, costs about a hundred."""
+    nodes = {node for e in expressions for node in sympy.preorder_traversal(e)}
+    slow = (ClippedPower, sympy.exp, sympy.log, sympy.sin, sympy.cos, sympy.tan, tanh)
+    return sum(100 if isinstance(node, slow) else len(node.args) for node in nodes)
 
 
 def _is_sudden(jump: Comparison, moving: set[sympy.Symbol]) -> bool:

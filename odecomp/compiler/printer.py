@@ -10,7 +10,7 @@ import sympy
 from sympy.printing.precedence import PRECEDENCE
 from sympy.printing.str import StrPrinter
 
-from odecomp.language.functions import Comparison, Maximum
+from odecomp.language.functions import Comparison, Greater, Maximum
 
 _CALLS = {"Maximum": "maximum", "Minimum": "minimum", "Absolute": "abs"}
 _LONGEST_PRODUCT = 8
@@ -91,7 +91,8 @@ class ClippedPower(sympy.Function):
         base, exponent = self.args
         tiny = sympy.Float(1e-150)
         if argindex == 1:
-            return exponent * ClippedPower(Maximum(base, tiny), exponent - 1)
+            # Level at 0 itself, where a root's infinite slope would wreck Newton's method.
+            return exponent * Greater(base, 0) * ClippedPower(Maximum(base, tiny), exponent - 1)
         return self * sympy.log(Maximum(base, tiny))
 
 

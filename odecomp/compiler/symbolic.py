@@ -22,6 +22,7 @@ from odecomp.compiler.printer import clip_powers
 from odecomp.language.classify import remainders
 from odecomp.language.derivatives import jacobian_entries
 from odecomp.language.model import TIME, Model
+from odecomp.parameters import adhesion_name
 
 Block = tuple[int, int]
 
@@ -55,7 +56,7 @@ class SymbolicPenalty:
     @cached_property
     def gamma(self) -> tuple[sympy.Symbol, ...]:
         """The adhesions, under names that no parameter can have."""
-        return tuple(sympy.Symbol(f"adhesion({state})") for state in self.states)
+        return tuple(sympy.Symbol(adhesion_name(state)) for state in self.states)
 
     @cached_property
     def rows(self) -> tuple[dict[int, sympy.Expr], ...]:

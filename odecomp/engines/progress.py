@@ -1,5 +1,9 @@
 """A progress bar that costs nothing, not even an import, in runs shorter than a second."""
 
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from threading import current_thread, main_thread
 from time import monotonic
 from typing import Any, Self
 
@@ -15,19 +19,23 @@ class Progress:
         self._bar: Any = None
         self._label, self._unit, self._done = "", "", 0
         self._total: int | None = None
+        #: Ctrl-C has asked the work to end early, with what it has.
+        self.interrupted = False
 
     def stage(self, label: str, unit: str, total: int | None = None, done: int = 0) -> None:
         """Start counting `unit`s afresh. With a `total`, the bar shows the time left."""
         self._close()
         self._label, self._unit, self._total, self._done = label, unit, total, done
 
-    def add(self, count: int, unit: str) -> None:
-        """Report work done. Only work in the present stage's unit is counted."""
+    def add(self, count: int, unit: str, remark: str = "") -> bool:
+        """Report work done, and learn whether to stop. Only the present stage's unit is counted."""
         count *= unit == self._unit
         self._done += count
         if self._bar is not None:
+            if remark:
+                self._bar.set_postfix_str(remark, refresh=False)
             self._bar.update(count)
-        elif self._enabled and monotonic() - self._began > _QUIET_SECONDS:
+        elif self._enabled and self._is_long():
             from tqdm import tqdm
 
             self._bar = tqdm(
@@ -35,8 +43,36 @@ class Progress:
                 unit=f" {self._unit}",
                 total=self._total,
                 initial=self._done,
+                postfix=remark,
                 leave=False,
             )
+        return self.interrupted
+
+    @contextmanager
+    def answering_interrupts(self) -> Iterator[None]:
+        """Within this, the first Ctrl-C only sets `interrupted`.
+
+        In a run that is still short it is raised as usual, or a loop of fits could not be stopped.
+        A program that handles the signal itself is left to do so.
+        """
+        usual = signal.getsignal(signal.SIGINT)
+        if current_thread() is not main_thread() or usual is not signal.default_int_handler:
+            yield
+            return
+
+        def note(*_: object) -> None:
+            second, self.interrupted = self.interrupted, True
+            if second or not self._is_long():
+                raise KeyboardInterrupt
+
+        signal.signal(signal.SIGINT, note)
+        try:
+            yield
+        finally:
+            signal.signal(signal.SIGINT, usual)
+
+    def _is_long(self) -> bool:
+        return monotonic() - self._began > _QUIET_SECONDS
 
     def _close(self) -> None:
         if self._bar is not None:

@@ -28,8 +28,7 @@ def statements(write: Writer) -> Equations:
         else:
             rows.append(Row(left, write(value)))
     for seen in model.observations:
-        arguments = (seen.location,) if seen.family == "poisson" else (seen.location, seen.scale)
-        rows.append(_drawn(write, write.name(seen.name), seen.family, arguments))
+        rows.append(_drawn(write, write.name(seen.name), seen.family, seen.arguments))
     return Equations(rows)
 
 

@@ -9,9 +9,11 @@ import numpy as np
 from odecomp.arrays import Floats, Ints
 from odecomp.data import Dataset
 from odecomp.language.model import Model
-from odecomp.smoothing.numerics import Numerics
+from odecomp.likelihood.numerics import Numerics
 
-Code = Literal["not-converged", "not-identified", "multiple-optima", "ode-misfit"]
+Code = Literal[
+    "not-converged", "uncertain-optimum", "not-identified", "multiple-optima", "ode-misfit"
+]
 
 #: How far a column of a point estimate moves along a direction that the data leave flat.
 FLAT_MOVE = 1e-6

@@ -6,24 +6,24 @@ functions and time (`TIME`) are all plain `sympy.Symbol(name)`.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from importlib import import_module
 from typing import Literal
 
 import sympy
 
+from odecomp import display
+from odecomp.distributions.families import FAMILIES, Family
 from odecomp.errors import Place
 
 TIME = sympy.Symbol("t")
 
 Kind = Literal["affine", "varying", "nonlinear"]
 Scale = Literal["plain", "log", "logit"]
-Family = Literal["normal", "lognormal", "poisson", "negbinomial"]
 Modifier = Literal["lag", "bioavailability", "rate", "duration"]
 
 
 @dataclass(frozen=True)
 class Prior:
-    """A family of `odecomp.distributions`. Only an initial value's arguments may hold names."""
+    """One of `distributions.priors`. Only an initial value's arguments may hold names."""
 
     family: str
     arguments: tuple[sympy.Expr, ...]
@@ -48,12 +48,20 @@ class Smooth:
 
 @dataclass(frozen=True)
 class Observation:
-    """`name ~ family(location, scale)`, as written. Poisson has scale 1, negbinomial its size."""
+    """`name ~ family(location, scale)`, as written. A family that takes no scale has 1."""
 
     name: str
-    family: Family
+    family: str
     location: sympy.Expr
     scale: sympy.Expr
+
+    @property
+    def distribution(self) -> Family:
+        return FAMILIES[self.family]
+
+    @property
+    def arguments(self) -> tuple[sympy.Expr, ...]:
+        return (self.location, self.scale)[: len(self.distribution.arguments)]
 
 
 @dataclass(frozen=True)
@@ -122,8 +130,7 @@ class Model:
         return f"Model(kind={self.kind!r}, states={self.states}, parameters={self.parameters})"
 
     def _repr_markdown_(self) -> str:
-        """How Jupyter shows a model. The explanation stands on the language, hence by name."""
-        return import_module("odecomp.explanation").summary_markdown(self)
+        return display.as_markdown(self)
 
     def initial_name(self, state: str) -> str:
         """The summary's name for the initial value of `state`."""

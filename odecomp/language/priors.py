@@ -1,24 +1,17 @@
 """Everything after a `~`: priors, observations and the bases of unknown functions."""
 
 from collections.abc import Collection, Sequence
-from typing import cast
 
 import sympy
 
-from odecomp.distributions import DISTRIBUTIONS
+from odecomp.distributions.families import FAMILIES
+from odecomp.distributions.priors import DISTRIBUTIONS
 from odecomp.errors import ModelError, did_you_mean
 from odecomp.language.expressions import Builder
 from odecomp.language.limits import MAX_SMOOTH_KNOTS, MAX_SMOOTH_ORDER
-from odecomp.language.model import Family, Observation, Prior, Smooth
+from odecomp.language.model import Observation, Prior, Smooth
 from odecomp.language.statements import Statement
 from odecomp.language.syntax import Node
-
-_OBSERVED = {
-    "normal": ("mean", "sd"),
-    "lognormal": ("meanlog", "sdlog"),
-    "poisson": ("mean",),
-    "negbinomial": ("mean", "size"),
-}
 
 
 def arguments_of(call: Node, names: Sequence[str], required: bool = True) -> dict[str, Node]:
@@ -62,14 +55,13 @@ def support(prior: Prior) -> tuple[float, float]:
 
 def observation(statement: Statement, builder: Builder) -> Observation:
     call = statement.value
-    _require_family(call, _OBSERVED, "an observation")
-    (_, location), *rest = arguments_of(call, _OBSERVED[call.text]).items()
+    _require_family(call, FAMILIES, "an observation")
+    (_, location), *rest = arguments_of(call, FAMILIES[call.text].arguments).items()
     scale = sympy.S.One
     for name, node in rest:
         scale = builder.expression(node)
         require_positive(scale, node, f"the {name} of {call.text}")
-    family = cast(Family, call.text)
-    return Observation(statement.name, family, builder.expression(location), scale)
+    return Observation(statement.name, call.text, builder.expression(location), scale)
 
 
 def smooth(call: Node, builder: Builder) -> Smooth:
@@ -91,7 +83,7 @@ def require_positive(value: sympy.Expr, node: Node, what: str) -> None:
 def _require_family(call: Node, families: Collection[str], what: str) -> None:
     if call.text in families:
         return
-    if call.text in _OBSERVED:
+    if call.text in FAMILIES:
         cure = "An observation's arguments must depend on a state or an unknown function."
     elif call.text == "wishart":
         cure = "Write precision(a, b) ~ wishart(df, [[…], […]]) for a block 'vary a, b'."

@@ -20,7 +20,21 @@ T = TypeVar("T")
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 #: Everything that compiled code is built from. numba itself watches only a function's own file.
-_JITTED = ("numerics/*.py", "smoothing/kernels/*.py", "compiler/kernel.py", "data/events/kinds.py")
+_JITTED = (
+    "numerics/*.py",
+    "distributions/families/*.py",
+    "engines/optimise/iteration.py",
+    "engines/optimise/subproblem.py",
+    "compiler/densities.py",
+    "compiler/kernel.py",
+    "data/events/kinds.py",
+    "solver/*.py",
+    "likelihood/density.py",
+    "likelihood/observe.py",
+    "likelihood/score.py",
+    "likelihood/profiling/assemble.py",
+    "likelihood/profiling/marginalise.py",
+)
 #: With no reference counting, which also forbids allocation.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 _CONFIG: Any = numba.config
@@ -64,6 +78,12 @@ def inner(function: Callable[..., Any]) -> Callable[..., Any]:
     """Jit a function that only other jitted code calls, and that allocates nothing."""
     options: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
     return numba.njit(function, forceinline=True, **options)
+
+
+def routine(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The same for a long function with several callers, which is compiled once for them all."""
+    options: dict[str, Any] = {**_OPTIONS, "no_cpython_wrapper": True}
+    return numba.njit(function, **options)
 
 
 def entry(function: Callable[..., Any]) -> Callable[..., Any]:

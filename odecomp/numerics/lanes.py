@@ -21,6 +21,7 @@ WIDTH = 8
 
 _VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
 _INDEX = ir.IntType(32)
+_ALL_FIRST = ir.Constant(ir.VectorType(_INDEX, WIDTH), None)
 _FUSE = ("contract",)
 
 
@@ -58,7 +59,7 @@ def _convert(context: Any, builder: Any, wanted: Any, kind: Any, value: Any) -> 
         return value
     scalar = context.cast(builder, value, kind, types.float64)
     first = builder.insert_element(ir.Constant(_VECTOR, ir.Undefined), scalar, _INDEX(0))
-    return builder.shuffle_vector(first, first, ir.Constant(ir.VectorType(_INDEX, WIDTH), None))
+    return builder.shuffle_vector(first, first, _ALL_FIRST)
 
 
 def _define(name: Any, arguments: tuple[Any, ...], result: Any, emit: Callable[..., Any]) -> Any:
@@ -188,6 +189,10 @@ cells = _define(
 )
 #: call(address, task, cells): run a compiled C function, such as a model's kernel.
 call = _define("call", (types.Integer, types.Integer, CellsType), types.none, _call)
+#: The first lane, in every lane.
+first = _define(
+    "first", _ONE, Lanes, lambda builder, value: builder.shuffle_vector(value, value, _ALL_FIRST)
+)
 full = _define("full", _ONE, Lanes, lambda _, value: value)
 where = _define("where", (_VALUE, _VALUE, _VALUE), Lanes, _where)
 maximum = _define("maximum", _TWO, Lanes, _choose(">"))

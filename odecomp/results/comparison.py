@@ -11,7 +11,7 @@ from odecomp.arrays import Floats
 from odecomp.data import Dataset
 from odecomp.errors import DataError, ModelError
 from odecomp.inference.outcome import Outcome
-from odecomp.results.pointwise import draws_of, log_densities, marginal_of
+from odecomp.results.pointwise import draws_of, likelihood_of, log_densities
 from odecomp.results.result import Posterior, Result
 from odecomp.results.scenarios import central
 from odecomp.results.tables import own_columns
@@ -21,7 +21,7 @@ _FEWEST_DRAWS = 100
 _LEVEL = 0.1
 
 
-def compare(results: Mapping[Any, Posterior]) -> pd.DataFrame:
+def compare(results: Mapping[Any, Result]) -> pd.DataFrame:
     """Rank posteriors of the same data, best first.
 
     The columns are `elpd`, the log predictive density of each measurement given the others, by
@@ -77,7 +77,7 @@ def _score(outcome: Outcome) -> tuple[Floats, float, float, int]:
         for block, total in log_densities(outcome, draws):
             found += list(map(_leave_one_out, block))
             mean += total.mean()
-        at_centre = marginal_of(outcome, outcome.dataset, centre).log_likelihood(centre, 1).sum()
+        at_centre = likelihood_of(outcome, outcome.dataset, centre).log_likelihood(centre, 1).sum()
     elpd, shape, within = np.array(found).T
     bad = ~(shape <= min(1 - 1 / np.log10(draws.size), 0.7))
     order = np.lexsort(_measurements(outcome.dataset))

@@ -9,10 +9,10 @@ from odecomp.arrays import Floats
 from odecomp.compiler.printer import evaluate
 from odecomp.data import Dataset, select, take
 from odecomp.language.model import TIME, Model, Observation
+from odecomp.likelihood.states import states_at
 from odecomp.results.intervals import Moves, Spread
 from odecomp.results.scenarios import Scenario
-from odecomp.smoothing.marginal import columns
-from odecomp.smoothing.numerics import states_at
+from odecomp.solver.batch import columns
 
 #: The numbers that one chunk's states may hold.
 _CHUNK = 2_000_000

@@ -14,16 +14,16 @@ from odecomp.arrays import Floats, Ints
 from odecomp.data import Dataset
 from odecomp.data.sorting import pair, starts
 from odecomp.inference.outcome import Outcome
-from odecomp.inference.residuals import in_noise_units
+from odecomp.likelihood.adhesion import TIGHT, relative_levels, rough_slack, thresholds
+from odecomp.likelihood.likelihood import Likelihood
+from odecomp.likelihood.numerics import exact_likelihood
+from odecomp.likelihood.observations import observations_of
+from odecomp.likelihood.observe import LOCATION, SCALE
+from odecomp.likelihood.residuals import in_noise_units
+from odecomp.parameters import adhesion_name
 from odecomp.results.prediction import generator
 from odecomp.results.residuals import bin_means, some_subjects, thinned, time_bins
 from odecomp.results.scenarios import central
-from odecomp.simulation.noise import draw
-from odecomp.smoothing.adhesion import TIGHT, relative_levels, rough_slack, thresholds
-from odecomp.smoothing.evidence import evidence_of
-from odecomp.smoothing.kernels.observe import LOCATION, SCALE
-from odecomp.smoothing.marginal import Marginal, adhesion_name
-from odecomp.smoothing.numerics import exact_marginal
 
 _MOST_SUBJECTS, _MOST_ROWS = 100, 5000
 _LEVELS = 10.0 ** -np.arange(8)
@@ -45,7 +45,7 @@ def misfit_of(outcome: Outcome, states: list[str]) -> Misfit:
     dataset, who = some_subjects(outcome.dataset, _MOST_SUBJECTS)
     values = {n: x[who] if n in outcome.subject_values else x for n, x in central(outcome).items()}
     dataset = thinned(dataset, _MOST_ROWS)
-    exact = exact_marginal(outcome.model, dataset, outcome.numerics)
+    exact = exact_likelihood(outcome.model, dataset, outcome.numerics)
     levels = relative_levels(exact, values)
     rough = rough_slack(exact, values, levels)
     assert rough.slack is not None
@@ -61,12 +61,13 @@ def misfit_of(outcome: Outcome, states: list[str]) -> Misfit:
     bins = _between_visits(dataset, nodes.time)
     weighting = np.sqrt(weight[:, None] * gamma[loosened, each])
     if levels:
-        curves = exact.exact.read(exact.exact.batch(values, 1), nodes, exact.resolution)[0, :, :, 0]
+        curves = exact.solver.solve(exact.solver.batch(values, 1), nodes, exact.resolution).curves[
+            0, :, :, 0
+        ]
         weighting /= np.maximum(np.abs(curves) / levels, 1)[:, loosened]
 
-    def residual(marginal: Marginal) -> Floats:
-        found = marginal.evaluate(named, len(states), details=True).residuals
-        assert found is not None
+    def residual(likelihood: Likelihood) -> Floats:
+        found = likelihood.evaluate(named, len(states), details=True).profile.residuals
         own = found.reshape(len(weight), -1, len(states))[:, loosened, each] / weighting
         return np.array([bin_means(bins, x, weight) for x in own.T])
 
@@ -94,11 +95,11 @@ def _noise_share(dataset: Dataset, details: Floats) -> float:
 
 
 def _likeliest(
-    loose: Marginal, values: dict[str, Floats], threshold: Floats, loosened: list[int]
+    loose: Likelihood, values: dict[str, Floats], threshold: Floats, loosened: list[int]
 ) -> tuple[Floats, Floats]:
     """The adhesions as (state, loosened equation), and the gains."""
-    names = list(map(adhesion_name, loose.exact.model.states))
-    exact = replace(loose, slack=None).log_likelihood(values, 1).sum()
+    names = list(map(adhesion_name, loose.model.states))
+    exact = loose.exact().log_likelihood(values, 1).sum()
     gamma, gain = np.outer(threshold, np.full(len(loosened), TIGHT)), np.empty(len(loosened))
     for column, k in enumerate(loosened):
         trial = np.outer(threshold, np.full(len(_LEVELS), TIGHT))
@@ -109,14 +110,16 @@ def _likeliest(
     return gamma, gain
 
 
-def _simulated(loose: Marginal, details: Floats, rng: np.random.Generator) -> Iterator[Marginal]:
-    model, dataset = loose.exact.model, loose.exact.dataset
+def _simulated(
+    loose: Likelihood, details: Floats, rng: np.random.Generator
+) -> Iterator[Likelihood]:
+    model, dataset = loose.model, loose.dataset
     rows = dataset.observed
     for _ in range(_REPLICATES):
         value = rows.value.copy()
         for i, observation in enumerate(model.observations):
             own = rows.observation == i
             location, scale = details[LOCATION, own], details[SCALE, own]
-            value[own] = draw(observation.family, location, scale, rng)
+            value[own] = observation.distribution.draw(location, scale, rng)
         made = replace(rows, value=np.where(rows.censored == 0, value, rows.value))
-        yield replace(loose, evidence=evidence_of(model, replace(dataset, observed=made)))
+        yield loose.using(observations_of(model, replace(dataset, observed=made)))

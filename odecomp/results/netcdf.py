@@ -18,9 +18,9 @@ from odecomp.data import read_data
 from odecomp.errors import DataError
 from odecomp.files import replacing
 from odecomp.inference.outcome import Finding, Outcome
+from odecomp.likelihood.numerics import Numerics
 from odecomp.results.inference_data import arviz_groups, indexed, stored_name, values_group
-from odecomp.smoothing.functions import FunctionBasis
-from odecomp.smoothing.numerics import Numerics
+from odecomp.solver.functions import FunctionBasis
 from odecomp.version import __version__
 
 FORMAT = 1
@@ -60,13 +60,14 @@ def _plain(value: Any) -> Any:
 
 
 def _record(outcome: Outcome) -> dict[str, Any]:
-    dataset = outcome.dataset
+    dataset, numerics = outcome.dataset, asdict(outcome.numerics)
+    numerics["papers"] = not numerics.pop("about_solution")
     return {
         "observations": [observation.name for observation in outcome.model.observations],
         "columns": list(dataset.table),
         "dataset": {"ids": dataset.ids, "file": dataset.file, "dosed": dataset.dosed},
         "missing": dict(dataset.missing),
-        "numerics": asdict(outcome.numerics),
+        "numerics": numerics,
         "values": list(outcome.values),
         "subject_values": list(outcome.subject_values),
         "priors": dict(outcome.priors),
@@ -126,6 +127,7 @@ def _outcome(tree: xr.DataTree) -> Outcome:
     table = {name: tree["constant_data"][stored_name(name)].values for name in record["columns"]}
     model, dataset = read_data(model, table, whole=False)
     numerics = _tuples(record["numerics"])
+    numerics["about_solution"] = not numerics.pop("papers")
     numerics["bases"] = {name: FunctionBasis(**basis) for name, basis in numerics["bases"].items()}
     group, chains = values_group(bool(record["chains"])), record["chains"]
 

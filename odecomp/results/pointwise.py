@@ -14,22 +14,23 @@ from odecomp.arrays import Floats, Ints
 from odecomp.data import Dataset, select, take
 from odecomp.errors import DataError
 from odecomp.inference.outcome import Outcome
+from odecomp.likelihood.likelihood import Likelihood
+from odecomp.likelihood.loosening import with_slack
+from odecomp.likelihood.numerics import exact_likelihood
+from odecomp.likelihood.observe import LOG_DENSITY
 from odecomp.results import scenarios
-from odecomp.smoothing.exact import Values
-from odecomp.smoothing.kernels.observe import LOG_DENSITY
-from odecomp.smoothing.marginal import Marginal, columns
-from odecomp.smoothing.numerics import exact_marginal, with_slack
+from odecomp.solver.batch import Values
 
 #: With slack, the time grows with the square of a subject's measurements.
 MAX_SLACK_ROWS = 2000
 
-#: The log densities that are held at one time, and that one evaluation computes.
-_HELD, _COMPUTED = 8_000_000, 200_000
+#: The log densities that are held at one time.
+_HELD = 8_000_000
 
 
-def marginal_of(outcome: Outcome, dataset: Dataset, values: Values) -> Marginal:
+def likelihood_of(outcome: Outcome, dataset: Dataset, values: Values) -> Likelihood:
     numerics = outcome.numerics
-    return with_slack(exact_marginal(outcome.model, dataset, numerics), numerics, values)
+    return with_slack(exact_likelihood(outcome.model, dataset, numerics), numerics, values)
 
 
 def draws_of(outcome: Outcome) -> scenarios.Scenario:
@@ -56,36 +57,31 @@ def log_densities(outcome: Outcome, draws: scenarios.Scenario) -> Iterator[tuple
         subjects = np.unique(subject[rows])
         part = select(replace(dataset, observed=take(dataset.observed, rows)), subjects)
         values = draws.values(subjects)
-        marginal = marginal_of(outcome, part, values)
-        yield (_integrated if marginal.slack else _exact)(marginal, values, draws.size)
+        likelihood = likelihood_of(outcome, part, values)
+        yield (_integrated if likelihood.slack else _exact)(likelihood, values, draws.size)
 
 
-def _exact(marginal: Marginal, values: Values, size: int) -> tuple[Floats, Floats]:
-    step, parts = 8 * max(_COMPUTED // 8 // marginal.cells, 1), []
-    for at in range(0, size, step):
-        some = columns(values, slice(at, at + step))
-        details = marginal.evaluate(some, min(step, size - at), details=True).details
-        assert details is not None
-        parts.append(details[LOG_DENSITY].copy())
-    found = np.concatenate(parts, axis=1)
+def _exact(likelihood: Likelihood, values: Values, size: int) -> tuple[Floats, Floats]:
+    each = likelihood.parts(values, size, details=True)
+    found = np.concatenate([part.details[LOG_DENSITY].copy() for part in each], axis=1)
     return found, found.sum(axis=0)
 
 
-def _integrated(marginal: Marginal, values: Values, size: int) -> tuple[Floats, Floats]:
+def _integrated(likelihood: Likelihood, values: Values, size: int) -> tuple[Floats, Floats]:
     """All subjects leave out their first measurement together, then their second, and so on."""
-    whole, first = marginal.log_likelihood(values, size), marginal.first_row
+    whole, first = likelihood.log_likelihood(values, size), likelihood.first_row
     counts, found = np.diff(first), np.empty((first[-1], size))
     for number in range(counts.max()):
         who = np.flatnonzero(counts > number)
-        rest = _keeping(marginal, np.delete(np.arange(first[-1]), first[who] + number))
+        rest = _keeping(likelihood, np.delete(np.arange(first[-1]), first[who] + number))
         found[first[who] + number] = (whole - rest.log_likelihood(values, size))[who]
     return found, whole.sum(axis=0)
 
 
-def _keeping(marginal: Marginal, rows: Ints) -> Marginal:
+def _keeping(likelihood: Likelihood, rows: Ints) -> Likelihood:
     """On the same knots, so that the splines' own error cancels in the ratio."""
-    assert marginal.slack is not None
-    mesh, basis = marginal.slack.mesh, marginal.slack.mesh.at_rows
+    assert likelihood.slack is not None
+    mesh, basis = likelihood.slack.mesh, likelihood.slack.mesh.at_rows
     basis = basis._replace(lead=basis.lead[rows], value=basis.value[rows], slope=basis.slope[rows])
-    slack = replace(marginal.slack, mesh=mesh._replace(at_rows=basis))
-    return replace(marginal, evidence=marginal.evidence.take(rows), slack=slack)
+    slack = replace(likelihood.slack, mesh=mesh._replace(at_rows=basis))
+    return replace(likelihood, observations=likelihood.observations.take(rows), slack=slack)

@@ -19,7 +19,6 @@ from odecomp.results.intervals import ANY, Described, Draws, Moves, Range
 from odecomp.results.ranges import POSITIVE, range_of
 from odecomp.results.scenarios import Scenario
 from odecomp.results.tables import covariates, definitions_in, known_ranges
-from odecomp.simulation.noise import centre, draw
 
 _IMAGINED = ("typical", "new")
 _NOISE_DRAWS = 2000
@@ -161,19 +160,19 @@ def _observed(
     rng: np.random.Generator | None,
 ) -> Described:
     """Noise widens the band and leaves the estimate as it is."""
-    family, spread = observation.family, curves.spread
+    family, spread = observation.distribution, curves.spread
     location, scale = curves.arguments(observation)
-    middle = centre(family, location)
-    band = spread.describe(middle, level, within if family == "normal" else POSITIVE)
+    middle = family.centre(location)
+    band = spread.describe(middle, level, POSITIVE if family.positive else within)
     if rng is None:
         return band
-    if isinstance(spread, Moves) and family in ("normal", "lognormal"):
+    if isinstance(spread, Moves) and family.gaussian:
         sd = np.hypot(np.nan_to_num(spread.sd(location), posinf=np.inf), scale[:, 0])
-        ends = centre(family, np.array(spread.around(location[:, 0], sd, level)[2:]))
+        ends = family.centre(np.array(spread.around(location[:, 0], sd, level)[2:]))
         return band._replace(lower=ends[0], upper=ends[1])
     if isinstance(spread, Moves):
         z = rng.standard_normal(_NOISE_DRAWS)
         relative = np.nan_to_num(band.sd / band.estimate).clip(0, 10)
         location, scale = middle[:, :1] * np.exp(relative[:, None] * z), scale[:, :1]
-    noisy = Draws().describe(draw(family, location, scale, rng), level)
+    noisy = Draws().describe(family.draw(location, scale, rng), level)
     return band._replace(lower=noisy.lower, upper=np.where(band.sd == np.inf, np.inf, noisy.upper))

@@ -11,7 +11,6 @@ from odecomp.results import scenarios
 from odecomp.results.curves import curves_of
 from odecomp.results.designs import unobserved
 from odecomp.results.prediction import generator
-from odecomp.simulation.noise import centre, draw
 
 _DRAWS = 48
 
@@ -44,13 +43,11 @@ def residuals(outcome: Outcome, shown: Dataset) -> tuple[Floats, Floats]:
                 target[curves.rows][own] = curves.spread.describe(x[own], 0.5).estimate
     fitted, standardised = np.empty((2, len(rows.time)))
     for i, observation in enumerate(model.observations):
-        own, family = rows.observation == i, observation.family
-        y, mean, sd = rows.value[own], location[own], scale[own]
+        own, family = rows.observation == i, observation.distribution
         with np.errstate(all="ignore"):
-            if family in ("poisson", "negbinomial"):
-                sd = np.sqrt(mean + (mean**2 / sd if family == "negbinomial" else 0))
-            fitted[own] = centre(family, mean)
-            standardised[own] = ((np.log(y) if family == "lognormal" else y) - mean) / sd
+            fitted[own] = family.centre(location[own])
+            deviation = family.deviation(location[own], scale[own])
+            standardised[own] = (family.link(rows.value[own]) - location[own]) / deviation
     return fitted, np.where(rows.censored == 0, standardised, np.nan)
 
 
@@ -65,7 +62,9 @@ def replicates(outcome: Outcome, dataset: Dataset, size: int) -> Floats:
             own = rows.observation[curves.rows] == i
             location, scale = curves.arguments(observation)
             with np.errstate(all="ignore"):
-                made[curves.rows][own] = draw(observation.family, location[own], scale[own], rng)
+                made[curves.rows][own] = observation.distribution.draw(
+                    location[own], scale[own], rng
+                )
     return made
 
 

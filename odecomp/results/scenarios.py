@@ -8,14 +8,14 @@ import numpy as np
 from odecomp.arrays import Floats, Ints
 from odecomp.compiler.printer import evaluate
 from odecomp.data import Dataset, names_in
-from odecomp.distributions import DISTRIBUTIONS
-from odecomp.inference.effects import effects_of
+from odecomp.distributions.priors import DISTRIBUTIONS
 from odecomp.inference.outcome import FLAT_MOVE, Outcome
+from odecomp.inference.parameters.effects import effects_of
 from odecomp.language.model import Prior
+from odecomp.likelihood.numerics import Numerics
 from odecomp.results.intervals import ANY, Draws, Moves, Range, Spread
 from odecomp.results.tables import column_count, own_columns, spread_of
-from odecomp.smoothing.marginal import columns
-from odecomp.smoothing.numerics import Numerics
+from odecomp.solver.batch import columns
 
 #: The draws behind a band: fewer where they are repeated for each of many subjects.
 MOST_DRAWS = 4000
@@ -57,7 +57,7 @@ def fitted(outcome: Outcome, who: Ints, most: int | None = None) -> Scenario:
 def typical(outcome: Outcome, design: Dataset) -> Scenario:
     """No effects, and no departure from the equations. Starts are the subjects' median."""
     anyone = np.zeros(design.subjects, np.int64)
-    numerics = replace(outcome.numerics, tightest=(), papers=False)
+    numerics = replace(outcome.numerics, tightest=(), about_solution=True)
     shared = {**outcome.values, **outcome.functions}
     if not (starts := _own_starts(outcome)):
         whole = Scenario(shared, {}, column_count(outcome), spread_of(outcome), numerics, anyone)

@@ -13,9 +13,10 @@ from odecomp.data import Dataset, initial_values
 from odecomp.engines.diagnostics import diagnose
 from odecomp.inference.outcome import Outcome
 from odecomp.language.model import Model
+from odecomp.parameters import adhesion_name
 from odecomp.results.intervals import ANY, Described, Draws, Moves, Range, Spread
 from odecomp.results.ranges import POSITIVE, range_of, staying_positive
-from odecomp.smoothing.marginal import adhesion_name, columns
+from odecomp.solver.batch import columns
 
 
 def column_count(outcome: Outcome) -> int:

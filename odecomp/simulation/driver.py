@@ -20,11 +20,11 @@ from odecomp.data import (
 )
 from odecomp.data.events.kinds import Events
 from odecomp.data.sorting import pair
-from odecomp.distributions import DISTRIBUTIONS
+from odecomp.distributions.families import FAMILIES
+from odecomp.distributions.priors import DISTRIBUTIONS
 from odecomp.errors import ModelError
 from odecomp.language.model import TIME, Model, Prior
 from odecomp.simulation.effects import draw_subjects
-from odecomp.simulation.noise import centre, draw
 from odecomp.simulation.solver import Event, Segment, failure, solve
 from odecomp.simulation.system import system
 from odecomp.simulation.values import Values, check_values
@@ -201,15 +201,13 @@ def _observe(
 ) -> dict[str, Floats]:
     observed, time = {}, named[TIME.name]
     for observation in model.observations:
-        name, family = observation.name, observation.family
+        name, family = observation.name, observation.distribution
         location, scale = evaluate([observation.location, observation.scale], named)
         location = np.broadcast_to(location, time.shape)
         if rng is None:
-            observed[name] = centre(family, location)
+            observed[name] = family.centre(location)
             continue
-        negative = (
-            family in ("poisson", "negbinomial") and location < -1e-6 * np.abs(location).max()
-        )
+        negative = location < family.least_location - 1e-6 * np.abs(location).max()
         for bad, what in ((scale < 0, "noise scale"), (negative, "mean count")):
             if np.any(bad):
                 raise ModelError(
@@ -217,7 +215,7 @@ def _observe(
                     model.places.get(f"{name} ~"),
                     "Check the parameters' values.",
                 )
-        observed[name] = draw(family, location, scale, rng)
+        observed[name] = family.draw(location, scale, rng)
     return observed
 
 
@@ -244,4 +242,6 @@ def _noisy_states(
         raise ModelError(
             f"the model has no observation, so noise needs a value of 0 or more for one of {names}"
         )
-    return {s: draw("normal", states[s], np.asarray(sigma), rng) for s, sigma in sigmas.items()}
+    return {
+        s: FAMILIES["normal"].draw(states[s], np.asarray(sigma), rng) for s, sigma in sigmas.items()
+    }

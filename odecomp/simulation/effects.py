@@ -10,6 +10,7 @@ from scipy import special
 from odecomp.arrays import Floats
 from odecomp.errors import ModelError
 from odecomp.language.model import Block, Scale
+from odecomp.parameters import corr_name, sd_name
 
 _RANGES = {"plain": "finite", "log": "above 0", "logit": "between 0 and 1"}
 
@@ -27,7 +28,7 @@ def draw_subjects(
     block: Block, values: Mapping[str, float], subjects: int, rng: np.random.Generator
 ) -> dict[str, Floats]:
     """Each subject's value of the block's parameters. A correlation left out is 0."""
-    sds = np.array([values.get(f"sd({name})", 0.0) for name in block.names])
+    sds = np.array([values.get(sd_name(name), 0.0) for name in block.names])
     effects = rng.standard_normal((subjects, len(sds))) @ _root(block, values).T * sds
     drawn = {}
     for name, scale, effect in zip(block.names, block.scales, effects.T, strict=True):
@@ -47,7 +48,7 @@ def _root(block: Block, values: Mapping[str, float]) -> Floats:
     """The symmetric square root of the correlation matrix, which may be singular."""
     correlation = np.eye(len(block.names))
     for (i, first), (j, second) in combinations(enumerate(block.names), 2):
-        correlation[i, j] = correlation[j, i] = values.get(f"corr({first},{second})", 0.0)
+        correlation[i, j] = correlation[j, i] = values.get(corr_name(first, second), 0.0)
     sizes, axes = np.linalg.eigh(correlation)
     if sizes[0] < -1e-12:
         raise ModelError(

@@ -29,7 +29,7 @@ def fixed_point(period: Period, x: Floats, affine: bool) -> Floats | None:
         contraction = np.eye(len(x)) - ((moved - image) / (nudge * size)).T
         step = np.linalg.lstsq(contraction, gap, rcond=_SETTLED)[0]
         if np.abs(gap).max() < _SETTLED and np.abs(step).max() < 1e-4:
-            return x + step * size
+            return x + step * size if _attracts(contraction) else None
         trial = x + step * size
         if _improves(period, trial, size, gap) and (affine or _attracts(contraction)):
             x = trial

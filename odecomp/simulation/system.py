@@ -44,7 +44,7 @@ def system(model: Model) -> System:
     forcings = _forcings(model)
     read = names_in(model.rhs)
     watched = names_in(observation.location for observation in model.observations)
-    logged = names_in(o.location for o in model.observations if o.family == "lognormal")
+    logged = names_in(o.location for o in model.observations if o.distribution.logarithmic)
     changing = {TIME.name, *model.states, *model.functions, *model.inputs}
     regrows = np.array([bool(names_in(row) & changing) for row in model.A.tolist()])
     return System(

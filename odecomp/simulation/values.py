@@ -12,6 +12,7 @@ from odecomp.arrays import Floats
 from odecomp.data import Dataset, initial_values, names_in
 from odecomp.errors import ModelError, did_you_mean
 from odecomp.language.model import Model, Prior
+from odecomp.parameters import adhesion_name, corr_name, kind_of, sd_name
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,7 @@ def check_values(model: Model, dataset: Dataset, given: Any, noise: bool) -> Val
             values.functions[name] = _function(name, value)
         elif name in model.definitions:
             _check_unchanged(model, name, model.definitions[name], value)
-        elif not name.startswith("adhesion("):
+        elif kind_of(name) != "adhesion":
             values.numbers[name] = _number(name, value)
     for state, start in model.initial.items():
         name = model.initial_name(state)
@@ -54,13 +55,13 @@ def _spellings(model: Model) -> dict[str, str]:
     """Every accepted name, and the summary's form of it."""
     names = [*model.parameters, *model.functions, *model.definitions]
     for state in model.states:
-        names += [model.initial_name(state), f"adhesion({state})"]
+        names += [model.initial_name(state), adhesion_name(state)]
         names += [] if model.observations else [f"sigma_{state}"]
     spellings = {name: name for name in names}
     for block in model.blocks:
-        spellings |= {f"sd({name})": f"sd({name})" for name in block.names}
+        spellings |= {sd_name(name): sd_name(name) for name in block.names}
         for a, b in combinations(block.names, 2):
-            spellings |= dict.fromkeys((f"corr({a},{b})", f"corr({b},{a})"), f"corr({a},{b})")
+            spellings |= dict.fromkeys((corr_name(a, b), corr_name(b, a)), corr_name(a, b))
     return spellings
 
 
@@ -77,7 +78,7 @@ def _unknown(model: Model, name: str, known: Iterable[str]) -> ModelError:
 def _cure(model: Model, name: str) -> str:
     if name in model.functions:
         return f"Give a function of time, such as {{{name!r}: lambda t: 1 + t}}."
-    if name.startswith("sd("):
+    if kind_of(name) == "sd":
         return "Several subjects are drawn from their variation. An sd of 0 makes them alike."
     return f"Add it to the values, such as {{{name!r}: 1.0}} (--set '{name}=1')."
 
@@ -89,7 +90,7 @@ def _number(name: str, value: Any) -> float:
         number = np.nan
     if not np.isfinite(number):
         raise ModelError(f"the value of {name} must be a finite number, not {value!r}")
-    if name.startswith("sd(") and number < 0:
+    if kind_of(name) == "sd" and number < 0:
         raise ModelError(f"{name} is a standard deviation, so it cannot be {number:g}")
     return number
 
@@ -135,5 +136,5 @@ def _needed(model: Model, dataset: Dataset, present: set[str], noise: bool) -> l
             expressions += start.arguments if isinstance(start, Prior) else [start]
     used = names_in(expressions) | (names_in(model.definitions.values()) - names_in(scales))
     names = [name for name in (*model.parameters, *model.functions) if name in used]
-    sds = [f"sd({name})" for block in model.blocks for name in block.names if name in used]
+    sds = [sd_name(name) for block in model.blocks for name in block.names if name in used]
     return names + starts + (sds if dataset.subjects > 1 else [])

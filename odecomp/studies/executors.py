@@ -15,13 +15,6 @@ _ONE_THREAD = dict.fromkeys(
 )
 
 
-def cores() -> int:
-    """The cores that this process may use, within a container's or a batch system's limits."""
-    from loky import cpu_count
-
-    return cpu_count()
-
-
 @contextmanager
 def local_processes(workers: int) -> Iterator[Executor]:
     """loky's workers never import the user's script, so it needs no `__main__` guard."""

@@ -76,7 +76,7 @@ class Experiment:
         if callable(self.method):
             return self.method(model, data, seed, **options)
         if self.method == "fit":
-            return fitting.fit(model, data, progress=False, **options)
+            return fitting.fit(model, data, workers=1, progress=False, **options)
         return fitting.sample(model, data, seed=seed, workers=1, progress=False, **options)
 
     @cached_property

@@ -5,8 +5,9 @@ from collections.abc import Generator, Iterator
 from concurrent.futures import FIRST_COMPLETED, Executor, Future, wait
 from time import perf_counter
 
+from odecomp.cores import cores
 from odecomp.errors import ModelError
-from odecomp.studies.executors import cores, local_processes
+from odecomp.studies.executors import local_processes
 from odecomp.studies.experiment import Experiment, Record, run_batch
 
 #: Long enough to hide the cost of a task, short enough for progress and checkpoints.

@@ -22,9 +22,9 @@ from odecomp.data import (
 )
 from odecomp.errors import ModelError
 from odecomp.language.model import Family, Model, Prior
+from odecomp.parameters import corr_name
 from odecomp.results.tables import covariates
 from odecomp.simulation.driver import simulate_design
-from odecomp.simulation.noise import draw
 from odecomp.simulation.values import Values, check_values
 
 #: Unknown functions are scored at this many equally spaced times.
@@ -64,7 +64,7 @@ class World:
         """The design in the wide layout, with a draw for each measurement that it plans."""
         if self._fixed:
             with np.errstate(all="ignore"):
-                drawn = {name: draw(*arguments, rng) for name, arguments in self._fixed.items()}
+                drawn = {n: family.draw(a, b, rng) for n, (family, a, b) in self._fixed.items()}
         else:
             drawn = simulate_design(self.model, self.design, self.given, True, rng)
         measured = {
@@ -87,7 +87,7 @@ def _fixed_distributions(
     defining = replace(model, definitions=parts)
     found = simulate_design(defining, design, given, False, np.random.default_rng(0))
     return {
-        o.name: (o.family, found[f"location of {o.name}"], found[f"scale of {o.name}"])
+        o.name: (o.distribution, found[f"location of {o.name}"], found[f"scale of {o.name}"])
         for o in model.observations
     }
 
@@ -105,7 +105,7 @@ def _true_numbers(model: Model, design: Dataset, given: Mapping[str, float]) -> 
     numbers = dict(given)
     for block in model.blocks:
         for a, b in combinations(block.names, 2):
-            numbers.setdefault(f"corr({a},{b})", 0.0)
+            numbers.setdefault(corr_name(a, b), 0.0)
     starts = {model.initial_name(state): start for state, start in model.initial.items()}
     inputs = covariates(model, design)
     known = {name: x[0] for name, x in inputs.items() if (x == x[0]).all()} | dict(given)

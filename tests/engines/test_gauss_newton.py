@@ -3,7 +3,6 @@ import pytest
 from scipy.optimize import curve_fit
 
 from odecomp.engines import gauss_newton
-from odecomp.engines.newton import Secants, minimize
 
 X = np.linspace(0.2, 5, 30)
 
@@ -73,18 +72,3 @@ def test_steps_outside_the_domain_are_shortened():
 def test_bad_arguments(start, shape, message):
     with pytest.raises(ValueError, match=message):
         gauss_newton(rosenbrock, lambda p: np.ones(shape), start)
-
-
-def test_secants_cure_a_curvature_that_is_too_stiff():
-    hessian = np.array([[400.0, 390], [390, 400]])
-
-    def expand(points, _):
-        gradient = points @ hessian
-        stiff = np.repeat(np.diag([800.0, 800])[None], len(points), axis=0)
-        return (gradient * points).sum(axis=1) / 2, gradient, stiff
-
-    starts = np.array([[3.0, -2], [-1, 4]])
-    assert not minimize(expand, starts, tolerance=1e-4, iterations=30).converged.any()
-    found = minimize(Secants(expand), starts, tolerance=1e-4, iterations=30)
-    assert found.converged.all()
-    np.testing.assert_allclose(found.point, 0, atol=0.05)

@@ -12,13 +12,16 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from odecomp.engines import hierarchy_moves, hierarchy_sampler, hierarchy_warmup, stacked
-from odecomp.engines.hierarchy import Guide, Hierarchy, Team
-from odecomp.engines.hierarchy_flow import Flow
-from odecomp.engines.hierarchy_guide import Lesson
-from odecomp.engines.hierarchy_moves import Menu
-from odecomp.engines.hierarchy_sampler import sample_hierarchy
-from odecomp.engines.mixture import Mixture
+from odecomp.engines.mcmc.hierarchical import moves as hierarchy_moves
+from odecomp.engines.mcmc.hierarchical import sampler as hierarchy_sampler
+from odecomp.engines.mcmc.hierarchical import warmup as hierarchy_warmup
+from odecomp.engines.mcmc.hierarchical.gibbs import Guide, Hierarchy, Team
+from odecomp.engines.mcmc.hierarchical.guide import Lesson
+from odecomp.engines.mcmc.hierarchical.moves import Menu
+from odecomp.engines.mcmc.hierarchical.sampler import sample_hierarchy
+from odecomp.engines.mcmc.proposals.flow import Flow
+from odecomp.engines.mcmc.proposals.mixture import Mixture
+from odecomp.numerics import stacked
 
 SCALES = np.array([False, True, True])
 

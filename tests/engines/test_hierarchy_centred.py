@@ -5,8 +5,8 @@ import pytest
 from scipy import stats
 
 import odecomp as oc
-from odecomp.engines import hierarchy_warmup
 from odecomp.engines.diagnostics import bulk_ess
+from odecomp.engines.mcmc.hierarchical import warmup as hierarchy_warmup
 
 LINES = """
 dx = b + c*t; x(0) = a; y ~ normal(x, s)

@@ -3,15 +3,15 @@ import pytest
 from scipy import stats
 from scipy.integrate import cumulative_trapezoid
 
-from odecomp.engines.componentwise import Polygon
-from odecomp.engines.mixture import Mixture
-from odecomp.engines.products import scatter, transform
-from odecomp.engines.warp import Warped
+from odecomp.engines.mcmc.componentwise import Polygon
+from odecomp.engines.mcmc.proposals.mixture import Mixture
+from odecomp.engines.mcmc.proposals.products import scatter, transform
+from odecomp.engines.mcmc.proposals.transport import TransportMap
 
 MEANS = np.array([[0.0, 0.0], [3.0, 1.0]])
 SHAPES = np.array([[[1.0, 0.8], [0.8, 1.0]], [[0.2, 0.0], [0.0, 3.0]]])
 MIXTURE = Mixture(np.array([0.3, 0.7]), MEANS, SHAPES, np.array([4.0, 20.0]))
-WARPED = Warped(
+WARPED = TransportMap(
     Mixture(np.ones(1), MEANS[1:], SHAPES[:1], 20),
     Mixture(np.ones(1), MEANS[:1], SHAPES[1:] / 3, 20),
     np.array([[0.5], [-0.3]]),

@@ -3,7 +3,7 @@ from itertools import count
 import numpy as np
 import pytest
 
-from odecomp.engines.running import run_walkers
+from odecomp.engines.mcmc.chains import run_walkers
 
 
 def autoregression(rho, walkers):

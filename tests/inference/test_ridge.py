@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy.optimize import minimize
 
-from odecomp.inference.ridge import Ridge
+from odecomp.inference.smoothing_penalties import Ridge
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import odecomp as oc
+from odecomp.distributions.families import FAMILIES
 from odecomp.simulation.effects import from_scale, to_scale
-from odecomp.simulation.noise import centre, draw
 
 DECAY = "dx = -k*x; x(0) = 2; half = log(2)/k; y ~ normal(3*x, sigma)"
 POPULATION = "dx = 0; x(0) = a; p = F; q = b; vary log(a), logit(F); vary b"
@@ -123,14 +123,18 @@ def test_without_observations_noise_goes_to_the_states_with_a_sigma():
     ],
 )
 def test_draws_follow_their_family(family, reference):
-    drawn = draw(family, np.full(20_000, 3.0), np.array(0.5), np.random.default_rng(1))
+    drawn = FAMILIES[family].draw(np.full(20_000, 3.0), np.array(0.5), np.random.default_rng(1))
     points = reference.ppf([0.1, 0.3, 0.5, 0.7, 0.9])
     assert_allclose((drawn[:, None] <= points).mean(axis=0), reference.cdf(points), atol=0.012)
-    assert_allclose(centre(family, 3.0), reference.median() if family == "lognormal" else 3)
+    assert_allclose(
+        FAMILIES[family].centre(3.0), reference.median() if family == "lognormal" else 3
+    )
 
 
 def test_counts_survive_extreme_means():
-    drawn = draw("poisson", np.array([-1e-12, 1e30, np.nan]), 1.0, np.random.default_rng(1))
+    drawn = FAMILIES["poisson"].draw(
+        np.array([-1e-12, 1e30, np.nan]), 1.0, np.random.default_rng(1)
+    )
     assert_allclose(drawn, [0, 1e30, np.nan])
 
 

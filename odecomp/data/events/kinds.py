@@ -38,3 +38,5 @@ class Events:
     order: Ints
     target: Ints
     value: Floats
+    #: For sets that share another's events: how much later each is, with columns as in `value`.
+    delay: Floats | None = None

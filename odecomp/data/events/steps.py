@@ -28,8 +28,11 @@ class Steps:
     dose: Any = -1
 
 
-def assemble(steps: list[Steps], ends: Floats) -> tuple[Events, Ints]:
-    """Sort the steps into events. Also gives the dose behind each event of the first column."""
+def assemble(steps: list[Steps], ends: Floats, group: int = 1) -> tuple[Events, Ints]:
+    """Sort the steps into events. Also gives the dose behind each event of the first column.
+
+    Each `group` of columns has the events of its first, and the others' times become delays.
+    """
     count = sum(len(step.segment) for step in steps)
     width = max(max(columns_of(step.time), columns_of(step.active)) for step in steps)
     segment, kind, target, dose = np.empty((4, count), np.int64)
@@ -44,13 +47,20 @@ def assemble(steps: list[Steps], ends: Floats) -> tuple[Events, Ints]:
         moment[part] = step.time if step.moment is None else step.moment
         active[part], dose[part] = step.active, step.dose
 
+    group, delay = min(group, width), None
+    if group > 1:
+        delay = time - time[:, ::group].repeat(group, axis=1)
+        time, moment = time[:, ::group], moment[:, ::group]
+        order, active = order[:, ::group], active[:, ::group]
+        width //= group
+
     # An event that does not happen in some column waits there as a BREAK before END.
     end = ends[segment, None]
     active &= moment <= end
     idle: Bools = ~active
     if padded := bool(idle.any()):
         time, moment = np.where(idle, end, time), np.where(idle, end, moment)
-        order, value = np.where(idle, LATE, order), np.where(idle, 0.0, value)
+        order, value = np.where(idle, LATE, order), np.where(idle.repeat(group, 1), 0.0, value)
     kept = np.flatnonzero(active.any(axis=1))
     index = kept[_sort(segment[kept], moment[kept], order[kept])]
     kinds, targets = kind[index], target[index]
@@ -59,8 +69,11 @@ def assemble(steps: list[Steps], ends: Floats) -> tuple[Events, Ints]:
         waits = idle.take(cell)
         kinds[waits], targets[waits] = BREAK, 0
     first = np.searchsorted(segment[index[:, 0]], np.arange(len(ends) + 1))
-    values = value.take(cell) if value.shape[1] == width else value[index[:, 0]]
-    events = Events(first, kinds, time.take(cell), order.take(cell), targets, values)
+    each = index.repeat(group, axis=1)
+    if delay is not None:
+        delay = np.take_along_axis(np.where(idle.repeat(group, 1), 0.0, delay), each, axis=0)
+    values = np.take_along_axis(value, each, axis=0)
+    events = Events(first, kinds, time.take(cell), order.take(cell), targets, values, delay)
     return events, dose[index[:, 0]]
 
 

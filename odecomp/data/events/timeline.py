@@ -65,12 +65,15 @@ class Timeline:
                 self._fixed + self._dose_steps(None), dataset.segments.end
             )
 
-    def events(self, values: Mapping[str, Any]) -> Events:
-        """The events at parameter values that broadcast to (subject, batch)."""
+    def events(self, values: Mapping[str, Any], group: int = 1) -> Events:
+        """The events at parameter values that broadcast to (subject, batch).
+
+        With a `group`, so many sets in a row are a hair apart, and meet their events in one order.
+        """
         if self.moves:
             flips = [self._flips(gap, values) for gap in self._gaps]
             return assemble(
-                self._fixed + flips + self._dose_steps(values), self._dataset.segments.end
+                self._fixed + flips + self._dose_steps(values), self._dataset.segments.end, group
             )[0]
         if not self._rules:
             return self._events

@@ -6,12 +6,12 @@ import numpy as np
 
 from odecomp.arrays import Floats
 from odecomp.inference.outcome import Outcome
+from odecomp.parameters import adhesion_name
 from odecomp.results.plots import sheet as marks
 from odecomp.results.plots.sheet import BLUE, COLOURS, Sheet, View
 from odecomp.results.prediction import generator
 from odecomp.results.scenarios import population_draws
 from odecomp.results.tables import column_count, fixed_names, spread_of
-from odecomp.smoothing.marginal import adhesion_name
 
 _MOST_STEPS, _MOST_CHAINS, _MOST_DOTS = 500, 8, 1500
 _PAIRED = 7

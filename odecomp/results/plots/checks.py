@@ -32,7 +32,7 @@ def residuals(outcome: Outcome, view: View) -> Sheet:
         by_time, by_value, by_rank = panels[3 * at : 3 * at + 3]
         _scatter(by_time, rows.time[own], residual[own])
         _scatter(by_value, fitted[own], residual[own])
-        if observation.family == "lognormal":
+        if observation.distribution.logarithmic:
             marks.make_log(by_value, "x", fitted[own])
         expected = ndtri((np.arange(own.sum()) + 0.5) / own.sum())
         by_rank.axline((0, 0), slope=1, color=GREY, linewidth=0.8)
@@ -70,7 +70,7 @@ def predictive(outcome: Outcome, view: View) -> Sheet:
             if many
             else _ranges(axes, rows, made[own])
         )
-        if observation.family == "lognormal":
+        if observation.distribution.logarithmic:
             marks.make_log(axes, "y", np.append(rows.value, drawn.clip(rows.value.min() / 3)))
     title = (
         f"The data's 5th, 50th and 95th percentiles, with {100 * view.level:g}% simulated bands"

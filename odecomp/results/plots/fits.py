@@ -88,7 +88,7 @@ def _titled(outcome: Outcome, design: Dataset) -> Any:
     """Names and quantities by title. An observation stands in for the quantity that it measures."""
     found, titled = quantities(outcome, design), {}
     for observation in outcome.model.observations:
-        logged, location = observation.family == "lognormal", observation.location
+        logged, location = observation.distribution.logarithmic, observation.location
         middle = sympy.exp(location) if logged else location
         same = [name for name, what in found.items() if what == middle]
         title = observation.name + "".join(f" ({name})" for name in same[:1])
@@ -131,7 +131,7 @@ def _panel(
             marks.measurements(axes, rows, colour)
     for number in range(run[-1] + 1):
         _band(axes, time[run == number], band[:, run == number], COLOURS[number % len(COLOURS)])
-    if isinstance(what, Observation) and what.family == "lognormal":
+    if isinstance(what, Observation) and what.distribution.logarithmic:
         near = band[:, band[0] > rows.value.min(initial=np.inf) / 3] if len(rows.time) else band
         marks.make_log(
             axes, "y", np.concatenate([rows.value, near[0], near[2].clip(0, 3 * near[0])])

@@ -1,0 +1,1 @@
+"""Markov chain kernels, and running them until they converge."""

@@ -1,0 +1,1 @@
+"""Fitting a proposal to a target by adaptive importance sampling."""

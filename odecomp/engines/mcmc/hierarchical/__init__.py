@@ -1,0 +1,1 @@
+"""Metropolis within Gibbs for groups with normal effects."""

@@ -1,0 +1,1 @@
+"""Distributions to propose from: mixtures and transport maps."""

@@ -1,0 +1,1 @@
+"""One local optimiser, and one global search around it."""

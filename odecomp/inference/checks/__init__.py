@@ -1,0 +1,1 @@
+"""Findings, and errors that say why a likelihood is undefined."""

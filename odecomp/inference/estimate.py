@@ -1,0 +1,142 @@
+"""Point estimates, and the directions in which they are uncertain."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from odecomp.arrays import Floats
+from odecomp.data import Dataset
+from odecomp.engines.progress import Progress
+from odecomp.inference.checks import findings
+from odecomp.inference.default_priors import describe_priors
+from odecomp.inference.driver import find_optima
+from odecomp.inference.outcome import FLAT_MOVE, Outcome
+from odecomp.inference.parameters.naming import named_values, own_priors
+from odecomp.inference.parameters.space import Space
+from odecomp.inference.problem import Request
+from odecomp.inference.solution import Solution
+from odecomp.inference.targets.base import ModelTarget
+from odecomp.language.model import Model
+from odecomp.parameters import kind_of
+
+
+def estimate(
+    model: Model, dataset: Dataset, request: Request, settings: Mapping[str, Any], sandwich: bool
+) -> Outcome:
+    with Progress(request.progress) as progress, progress.answering_interrupts():
+        found = find_optima(model, dataset, request, progress)
+        optimum = found.solution.preferring(request.start)
+        statistics = {
+            "log_likelihood": optimum.target.log_likelihood(optimum.best),
+            "df": float(optimum.space.having("parameter").sum()),
+            **optimum.statistics,
+        }
+        solution, freedom = _unbiased(optimum.keeping([0]), statistics["df"])
+
+    target, point = _linearised(solution)
+    space = target.space
+    information, bend = (
+        target.misfit(point[None]).curvature[0],
+        space.prior(point[None]).curvature[0],
+    )
+    open_ = findings.unidentified(space, point, information, bend.diagonal(), solution.unbounded)
+    curvature = target.curvature(point) if target.likelihood.slack else information + bend
+    moves, steps = _directions(
+        _edge_spreads(space, point, curvature), information if sandwich else None
+    )
+    values = space.values(point + np.pad(moves, [(1, 0), (0, 0)]))
+    named, functions = named_values(model, space, values, len(moves) + 1)
+    own, own_columns = target.own_values(point, moves, FLAT_MOVE)
+
+    stopped = progress.interrupted or not optimum.optima.converged[0]
+    noted = (
+        *([findings.optimum_not_converged(progress.interrupted)] if stopped else []),
+        *optimum.findings,
+        *findings.not_identified(space, open_),
+        *findings.multiple_optima(optimum, open_, False),
+        *findings.ode_misfit(found.rejected, target.likelihood.slack is not None),
+    )
+    return Outcome(
+        model, dataset, settings, solution.numerics, named, functions,
+        describe_priors(space) | own_priors(model, target.effects), noted, statistics,
+        steps=steps,
+        bounds=_bounds(solution.space, named),
+        freedom=freedom,
+        subject_values=own,
+        subject_columns=own_columns,
+        subject_steps=np.append(steps, [FLAT_MOVE] * target.effects.size) if own else np.empty(0),
+    )  # fmt: skip
+
+
+def _unbiased(solution: Solution, spent: float) -> tuple[Solution, float]:
+    """With noise at RSS / (n - p) where that is the custom; and Student's degrees of freedom."""
+    noise, rows = solution.space.having("noise"), round(solution.likelihood.observations.measured)
+    freedom = max(rows - spent, 1.0)
+    target = solution.target.spending(max(rows - freedom, 0))
+    if not noise.any() or target is solution.target:
+        return solution, np.inf
+    widening = 0 if target.model.functions else np.log(rows / freedom) / 2
+    return solution.of(target).polished(solution.optima.point + noise * widening, noise), freedom
+
+
+def _linearised(solution: Solution) -> tuple[ModelTarget, Floats]:
+    """In coordinates that are the values themselves, so that a bound hides no information."""
+    space, point, changes = solution.space, solution.best.copy(), {}
+    (values, slopes), information = space.slopes(point), solution.optima.curvature[0]
+    for i, c in enumerate(space.coordinates):
+        if c.role in ("parameter", "noise", "spread") and not c.linear:
+            reach = 1e-3 * min(c.size, c.upper - c.lower)
+            # A positive value far below its rough size is at its bound only if the data say so.
+            near_bound = c.bounded and slopes[i] < reach and information[i, i] < 1
+            scale = reach if near_bound else slopes[i]
+            inward = -1 if c.below or c.upper - values[i] < values[i] - c.lower else 1
+            changes[c.name] = {"linear": True, "centre": values[i], "scale": inward * scale}
+            point[i] = 0
+    return solution.target.over(space.changed(changes)), point
+
+
+def _edge_spreads(space: Space, point: Floats, curvature: Floats) -> Floats:
+    """A standard deviation near 0 has no information, but its square has: use that one's root."""
+    values, slopes = space.slopes(point)
+    extra = np.zeros(space.size)
+    for i in np.flatnonzero(space.having("spread", "noise")):
+        distance = abs(values[i]) / slopes[i]
+        if 0 < 2 * distance * np.sqrt(curvature[i, i]) < 1:
+            extra[i] = np.sqrt(curvature[i, i]) / (2 * distance)
+    return curvature + np.diag(extra)
+
+
+def _directions(curvature: Floats, filling: Floats | None) -> tuple[Floats, Floats]:
+    """Small moves along independent directions, and their sizes in standard errors (`Outcome`).
+
+    With a `filling` the covariance is the sandwich curvature^-1 filling curvature^-1.
+    """
+    size, diagonal = len(curvature), np.diag(curvature)
+    seen = diagonal > 1e-12
+    scale = 1 / np.sqrt(diagonal[seen])
+    strengths, axes = np.linalg.eigh(curvature[np.ix_(seen, seen)] * np.outer(scale, scale))
+    firm = strengths > findings.FLAT
+    roots = axes * scale[:, None] / np.sqrt(np.where(firm, strengths, 1))
+    if filling is not None:
+        shares, turn = np.linalg.eigh(
+            roots[:, firm].T @ filling[np.ix_(seen, seen)] @ roots[:, firm]
+        )
+        roots[:, firm] = roots[:, firm] @ turn * np.sqrt(np.maximum(shares, 1e-12))
+    moves = np.concatenate([np.zeros((seen.sum(), size)), np.eye(size)[~seen]])
+    moves[: seen.sum(), seen] = roots.T
+    steps = FLAT_MOVE / np.abs(moves).max(axis=1, initial=0)
+    return moves * steps[:, None], steps * np.append(firm, np.zeros((~seen).sum(), bool))
+
+
+def _bounds(space: Space, named: Mapping[str, Floats]) -> dict[str, Any]:
+    """A bound that is another parameter counts as that one's own bound."""
+    bounds = {name: (-1.0, 1.0) for name in named if kind_of(name) == "corr"}
+    lows: dict[str, float] = {}
+    highs: dict[str, float] = {}
+    for c in space.coordinates:
+        lows[c.name] = max([c.lower, *(lows[b.name] for b in c.above if b.is_Symbol)])
+        highs[c.name] = min([c.upper, *(highs[b.name] for b in c.below if b.is_Symbol)])
+        if c.name in named and np.isfinite([lows[c.name], highs[c.name]]).any():
+            bounds[c.name] = float(lows[c.name]), float(highs[c.name])
+    return bounds

@@ -1,0 +1,1 @@
+"""The unknowns: their bounds, priors, rough sizes and coordinates."""

@@ -1,0 +1,107 @@
+"""Choosing each unknown function's roughness, by REML or GCV on the linearised problem."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from odecomp.arrays import Bools, Floats
+from odecomp.inference.parameters.coordinates import Coordinate, NumericPrior
+from odecomp.inference.refinement import resolved
+from odecomp.inference.sampling.standardised import standardised
+from odecomp.inference.search.doubt import is_regression
+from odecomp.inference.smoothing_penalties import Ridge
+from odecomp.inference.solution import Solution, inverse
+from odecomp.likelihood.residuals import row_squares
+from odecomp.parameters import roughness_name
+
+_ROUNDS = 40
+
+
+def _ridge(solution: Solution) -> tuple[Ridge, Bools]:
+    target, space, point = solution.target, solution.space, solution.best
+    _, (gradient,), (information,), _ = target.misfit(point[None])
+    _, (pull,), (bend,), _ = space.prior(point[None])
+    wiggles = space.wiggles
+    others, mean = ~wiggles.any(axis=0), space.having("parameter")
+    gradient, information = gradient + pull * others, information + bend * others
+
+    rows, squares = solution.likelihood.observations.measurements, None
+    noise = [c for c in space.coordinates if c.role == "noise"]
+    if target.smooth and noise and not any(c.prior for c in noise) and target.likelihood.gaussian:
+        details = solution.likelihood.details(target.values_at(point))
+        each = row_squares(solution.likelihood.observations, details)
+        squares = None if rows.censored.any() else float(each.sum())
+    within = information[np.ix_(mean, mean)]
+    return Ridge(
+        point[mean], gradient[mean], within, wiggles[:, mean], rows.weight.sum(), squares
+    ), mean
+
+
+def with_roughness(solution: Solution, method: str) -> Solution:
+    """The best optimum with its roughnesses chosen, and the degrees of freedom that it spends."""
+    if not solution.space.functions:
+        return solution
+    names = [roughness_name(shape.name) for shape in solution.space.functions]
+    solution = solution.keeping([0])
+    noise, penalties, before = solution.space.having("noise"), None, np.array(np.inf)
+    for _ in range(_ROUNDS):
+        ridge, mean = _ridge(solution)
+        penalties = ridge.best_penalties(method, penalties)
+        step, change, freedom = ridge.solve(penalties)
+        moved = np.abs(freedom - before).sum()
+        if moved < 0.01 or (moved < np.inf and solution.progress.interrupted):
+            break
+        # The noise scale that goes with these penalties, relative to the present one.
+        left = max(ridge.rows - freedom.sum(), 0.9)
+        scale = 1 if ridge.squares is None else np.sqrt(max(ridge.squares + change, 1e-8) / left)
+
+        start = solution.best.copy()
+        if is_regression(solution.target):
+            start[mean] += step
+        solution = _at_roughness(solution, names, np.exp(-penalties / 2))
+        solution = solution.polished(start[None], free=~noise)
+        converged, before = solution.optima.converged, freedom
+        spent = min(ridge.rows - left, solution.likelihood.observations.measured - 0.9)
+        solution = solution.of(solution.target.spending(spent))
+        solution = solution.polished((solution.best + noise * np.log(scale))[None], free=noise)
+        solution = _at_roughness(solution, names, scale * np.exp(-penalties / 2))
+        penalties = penalties - 2 * np.log(scale)
+    solution = solution.polished(free=~noise)
+    solution = replace(
+        solution, optima=replace(solution.optima, converged=converged & (moved < 0.3))
+    )
+    spent_on = {
+        f"df({shape.name})": float(2 + freedom[row].sum())
+        for shape, row in zip(solution.space.functions, ridge.wiggles, strict=True)
+    }
+    return replace(resolved(solution)[0], statistics={"df": float(freedom.sum()), **spent_on})
+
+
+def _at_roughness(solution: Solution, names: list[str], values: Floats) -> Solution:
+    fixed = {**solution.space.fixed, **dict(zip(names, values.tolist(), strict=True))}
+    space = replace(solution.space, fixed=fixed, noise_held=True)
+    return solution.of(solution.target.over(space))
+
+
+def with_free_roughness(solution: Solution) -> Solution:
+    """For sampling: each roughness becomes an unknown, with the rest standardised given them."""
+    space, (ridge, _) = solution.space, _ridge(solution)
+    fixed, added = dict(space.fixed), []
+    penalties = np.array([fixed[roughness_name(shape.name)] ** -2 for shape in space.functions])
+    covariance = inverse(ridge.information + np.diag(penalties @ ridge.wiggles))
+    for shape, own, penalty in zip(space.functions, ridge.wiggles, penalties, strict=True):
+        least = np.linalg.eigvalsh(covariance[np.ix_(own, own)]).min(initial=np.inf)
+        sharpest = 1 / max(least, 1e-300) - penalty
+        # Where REML finds no wiggle at all, the posterior lies at wiggles that the data barely see.
+        name = roughness_name(shape.name)
+        size = max(fixed.pop(name), 0.5 / np.sqrt(max(sharpest, 0.25)))
+        prior = NumericPrior("halfnormal", (max(3.0, 5 * size),))
+        added.append(Coordinate(name, "roughness", size, size, lower=0.0, prior=prior))
+
+    free = replace(space, coordinates=(*space.coordinates, *added), fixed=fixed)
+    points = np.insert(solution.optima.point, [len(space.names)] * len(added), 0.0, axis=1)
+    target = solution.target.over(free).spending(0)
+    rest = ~free.having("roughness")
+    curvature = target.quadratic(points).curvature * np.outer(rest, rest) + np.diag(3.0 * ~rest)
+    optima = replace(solution.optima, point=points, curvature=curvature)
+    return standardised(replace(solution, target=target, optima=optima))

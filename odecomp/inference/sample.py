@@ -1,0 +1,253 @@
+"""Posterior draws, from the optima and their curvatures."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from odecomp.arrays import Floats, Ints
+from odecomp.cores import cores
+from odecomp.data import Dataset
+from odecomp.engines.diagnostics import diagnose
+from odecomp.engines.mcmc.chains import LEAST_ESS, MOST_R_HAT
+from odecomp.engines.mcmc.hierarchical.sampler import sample_hierarchy
+from odecomp.engines.mcmc.metropolis import metropolis
+from odecomp.engines.progress import Progress
+from odecomp.engines.target import Improper, Undefined
+from odecomp.errors import ModelError
+from odecomp.inference.adhesions import Adhered
+from odecomp.inference.checks import findings as checks
+from odecomp.inference.default_priors import describe_priors
+from odecomp.inference.driver import find_optima
+from odecomp.inference.outcome import Finding, Outcome
+from odecomp.inference.parameters.naming import named_values, own_priors
+from odecomp.inference.problem import Request
+from odecomp.inference.roughness import with_free_roughness
+from odecomp.inference.sampling import correction
+from odecomp.inference.sampling.hierarchy import guide_of, hierarchy_of, mixture_of
+from odecomp.inference.solution import Solution, inverse
+from odecomp.inference.targets.base import ModelTarget
+from odecomp.inference.targets.population import PopulationTarget
+from odecomp.language.model import Model
+from odecomp.solver.batch import Values, columns
+from odecomp.solver.solver import Resolution
+
+#: No coordinate's first proposals are wider than this.
+_WIDEST = 3.0
+#: So many times its rough size, a mode has run off.
+_RUNAWAY = 1e9
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How to run the chains."""
+
+    seed: int
+    draws: int | None
+    chains: int
+    proposal: str = "mixture"
+
+
+@dataclass(frozen=True)
+class _Drawn:
+    """Points as (chain, draw, coordinate), and the engine's verdict on them."""
+
+    points: Floats
+    ess: Floats
+    r_hat: Floats
+    converged: bool
+    interrupted: bool
+    #: In a population: some draws' positions, and their effects as (effect, subject, draw).
+    kept: Ints | None = None
+    effects: Floats | None = None
+
+    @property
+    def flat(self) -> Floats:
+        return self.points.reshape(-1, self.points.shape[2])
+
+
+def draw(
+    model: Model, dataset: Dataset, request: Request, plan: Plan, settings: Mapping[str, Any]
+) -> Outcome:
+    with Progress(request.progress) as progress:
+        found = find_optima(model, dataset, request, progress)
+    statistics = dict(found.solution.statistics)
+    _check_proper(found.solution)
+    findings = _findings(found)
+    solution, steps = _for_sampling(
+        with_free_roughness(found.solution) if model.functions else found.solution
+    )
+    target, space = solution.target, solution.space
+    chain_seed, other_seed = np.random.SeedSequence(plan.seed).spawn(2)
+    rng = np.random.default_rng(other_seed)
+    if isinstance(target, PopulationTarget):
+        drawn = _population_chains(solution, target, request, plan, chain_seed)
+    else:
+        try:
+            drawn = _series_chains(solution, request, plan, chain_seed, steps)
+        except Improper as error:
+            cure = "Give proper priors, or constraints, to what the data say little about."
+            raise ModelError(f"the posterior cannot be sampled: {error}", None, cure) from error
+        except Undefined as error:
+            raise ModelError(
+                "the posterior cannot be sampled: the curves or their noise are undefined almost "
+                "everywhere near the optimum",
+                suggestion="Constrain the parameters to where the equations have a solution.",
+            ) from error
+    if correction.is_approximate(solution.likelihood) and not drawn.interrupted:
+        drawn, statistics["slack_error"], trouble = _corrected(target, drawn, rng)
+        findings += trouble
+    mixed = drawn.ess.min() >= LEAST_ESS and drawn.r_hat.max() <= MOST_R_HAT
+    if drawn.interrupted or not (drawn.converged and mixed):
+        names = space.names + [f.name for f in space.functions for _ in f.shapes]
+        findings.insert(
+            0, checks.chains_not_converged(names, drawn.ess, drawn.r_hat, drawn.interrupted)
+        )
+
+    values, size = space.values(drawn.flat), len(drawn.flat)
+    priors = describe_priors(space) | own_priors(model, target.effects)
+    for name, prior in found.idle.items():
+        values[name], priors[name] = prior.from_normal(rng.standard_normal(size)), str(prior)
+    named, functions = named_values(model, space, values, size)
+    outcome = Outcome(
+        model, dataset, settings, solution.numerics, named, functions, priors,
+        tuple(findings), statistics, plan.chains,
+    )  # fmt: skip
+    if drawn.kept is None:
+        return outcome
+    own = {name: v.astype(np.float32) for name, v in _own_values(target, drawn, values).items()}
+    return replace(outcome, subject_values=own, subject_columns=drawn.kept)
+
+
+def _check_proper(solution: Solution) -> None:
+    """Under a flat prior, the mode runs off wherever the likelihood levels off."""
+    flat = [
+        c.name
+        for c, x in zip(
+            solution.space.coordinates, solution.space.slopes(solution.best)[0], strict=True
+        )
+        if c.prior and c.prior.family == "flat" and not abs(x) < _RUNAWAY * c.size
+    ]
+    if flat:
+        raise ModelError(
+            f"the posterior is improper: the data do not bound {checks.listed(flat)}, and the "
+            "prior is flat",
+            solution.likelihood.model.places.get(flat[0]),
+            "Give a proper prior, or leave it out to get a wide default.",
+        )
+
+
+def _findings(found: Adhered) -> list[Finding]:
+    solution = found.solution
+    information = solution.target.misfit(solution.best[None]).curvature[0]
+    bend = solution.space.prior(solution.best[None]).curvature[0].diagonal()
+    open_ = checks.unidentified(
+        solution.space, solution.best, information, bend, solution.unbounded
+    )
+    return [
+        *solution.findings,
+        *checks.not_identified(solution.space, open_),
+        *checks.multiple_optima(solution, open_, True),
+        *checks.ode_misfit(found.rejected, solution.likelihood.slack is not None),
+    ]
+
+
+def _series_chains(
+    solution: Solution, request: Request, plan: Plan, seed: np.random.SeedSequence, steps: int
+) -> _Drawn:
+    chains = metropolis(
+        solution.target.log_density,
+        solution.optima.point,
+        covariance=_covariances(solution),
+        batched=True,
+        draws=plan.draws,
+        chains=plan.chains,
+        seed=seed,
+        workers=(request.workers or cores()) if _is_costly(solution, steps) else 1,
+        progress=request.progress,
+        proposal=plan.proposal,
+    )
+    return _Drawn(chains.draws, chains.ess, chains.r_hat, chains.converged, chains.interrupted)
+
+
+def _population_chains(
+    solution: Solution,
+    target: PopulationTarget,
+    request: Request,
+    plan: Plan,
+    seed: np.random.SeedSequence,
+) -> _Drawn:
+    run = sample_hierarchy(
+        hierarchy_of(target),
+        guide_of(target, solution.best),
+        mixture_of(solution.optima, _covariances(solution)),
+        draws=plan.draws,
+        chains=plan.chains,
+        seed=seed,
+        workers=request.workers or cores(),
+        progress=request.progress,
+    )
+    kept = (np.arange(plan.chains)[:, None] * run.values.shape[1] + run.extra_draws).ravel()
+    effects = run.extras.reshape(len(kept), target.effects.size, -1).transpose(1, 2, 0)
+    return _Drawn(run.values, run.ess, run.r_hat, run.converged, run.interrupted, kept, effects)
+
+
+def _own_values(target: ModelTarget, drawn: _Drawn, values: Values) -> dict[str, Floats]:
+    assert drawn.kept is not None
+    assert drawn.effects is not None
+    return target.effects.own(columns(values, drawn.kept), drawn.effects)
+
+
+def _corrected(
+    target: ModelTarget, drawn: _Drawn, rng: np.random.Generator
+) -> tuple[_Drawn, float, list[Finding]]:
+    """The draws, reweighted if the slack's approximation distorts them, and the error's size."""
+    likelihood, values, size = (
+        target.likelihood,
+        target.space.values(drawn.flat),
+        len(drawn.flat),
+    )
+    if drawn.kept is not None:
+        values, size = (
+            columns(values, drawn.kept) | _own_values(target, drawn, values),
+            len(drawn.kept),
+        )
+    spread = correction.error_spread(likelihood, values, size, rng)
+    if spread < correction.NEGLIGIBLE:
+        return drawn, spread, []
+    if drawn.kept is not None:  # too few draws have their subjects kept to be reweighted
+        return drawn, spread, checks.slack_approximate(spread)
+    errors = correction.log_errors(likelihood, values, np.arange(size), rng)
+    kept = correction.resampled(errors.reshape(drawn.points.shape[:2]), rng)
+    points = np.take_along_axis(drawn.points, kept[..., None], axis=1)
+    ess, r_hat = diagnose(points)
+    return replace(drawn, points=points, ess=ess, r_hat=r_hat), spread, []
+
+
+def _for_sampling(solution: Solution) -> tuple[Solution, int]:
+    """A proposal that needs vastly more steps than the optimum did is given up as hopeless.
+
+    Also returns the most that any segment of the optimum needed.
+    """
+    likelihood = solution.likelihood
+    steps = likelihood.exact().evaluate(solution.values(), 1).solved.most_steps
+    resolution = Resolution(likelihood.resolution.tolerance, 1000 + 30 * steps)
+    return solution.of(replace(solution.target, likelihood=likelihood.at(resolution))), steps
+
+
+def _covariances(solution: Solution) -> Floats:
+    curvatures = solution.optima.curvature
+    if solution.likelihood.slack and not solution.space.functions:
+        curvatures = np.array([solution.target.curvature(point) for point in solution.optima.point])
+    covariances = inverse(curvatures + np.eye(solution.space.size) / _WIDEST**2)
+    return (covariances + covariances.swapaxes(1, 2)) / 2
+
+
+def _is_costly(solution: Solution, steps: int) -> bool:
+    """Whether a batch takes long enough to share among threads."""
+    exact = solution.likelihood.solver
+    return (
+        solution.likelihood.slack is not None
+        or steps * len(exact.subject) * exact.program.states > 100
+    )

@@ -1,0 +1,1 @@
+"""What sampling needs beyond a target."""

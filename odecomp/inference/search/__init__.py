@@ -1,0 +1,1 @@
+"""Where the search starts, and what it makes of its optima."""

@@ -1,0 +1,1 @@
+"""A series and a population, as the engines see them."""

@@ -1,0 +1,111 @@
+"""Likelihood times prior as an `engines.target.Target`. A series and a population are siblings."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from odecomp.arrays import Bools, Floats, Ints
+from odecomp.data import Dataset
+from odecomp.engines.target import Box, Quadratic
+from odecomp.inference.parameters.effects import Effects
+from odecomp.inference.parameters.space import Space
+from odecomp.language.model import Model
+from odecomp.likelihood.likelihood import Likelihood
+
+#: `Outcome.subject_values` and `Outcome.subject_columns`.
+OwnValues = tuple[dict[str, Floats], Ints]
+
+
+@dataclass(frozen=True)
+class ModelTarget(ABC):
+    """A point of the `space` holds the unknowns that all subjects share."""
+
+    likelihood: Likelihood
+    space: Space
+    #: What each subject has of its own, which is integrated out.
+    effects: Effects
+
+    @property
+    def model(self) -> Model:
+        return self.likelihood.model
+
+    @property
+    def dataset(self) -> Dataset:
+        return self.likelihood.dataset
+
+    @property
+    def box(self) -> Box:
+        return self.space.box
+
+    @property
+    def smooth(self) -> bool:
+        """Nothing is optimised within an evaluation, so the gradients have many digits."""
+        return not (self.effects.size or self.likelihood.slack)
+
+    def over(self, space: Space) -> Self:
+        return self._changed(space=space)
+
+    def given(self, likelihood: Likelihood) -> Self:
+        return self._changed(likelihood=likelihood)
+
+    def _changed(self, **changes: Any) -> Self:
+        return replace(self, **changes)
+
+    @abstractmethod
+    def misfit(self, points: Floats) -> Quadratic:
+        """Minus the log likelihood alone, its gradient and Fisher's information."""
+
+    @abstractmethod
+    def log_density(self, points: Floats) -> Floats: ...
+
+    @abstractmethod
+    def values_at(self, point: Floats) -> dict[str, Any]:
+        """A batch of one, with each subject's own values where there are any."""
+
+    @abstractmethod
+    def log_likelihood(self, point: Floats) -> float:
+        """To more digits than an optimiser needs."""
+
+    @abstractmethod
+    def spending(self, freedom: float) -> Self:
+        """With the noise's degrees of freedom lowered by so many, where that is the custom."""
+
+    def reconsider(self, point: Floats, tries: int) -> bool:
+        """Look for likelier effects from other starts, and say whether any subject has some."""
+        return False
+
+    def own_values(self, point: Floats, moves: Floats, step: float) -> OwnValues:
+        """The subjects' values as the point makes the `moves`, and as their own effects move by
+        `step` standard errors."""
+        return {}, np.empty(0, np.int64)
+
+    def quadratic(self, points: Floats) -> Quadratic:
+        misfit, noise = self.misfit(points), self._noise
+        if noise.any():
+            # Scoring lowers a noise scale by 40% a step at best. This secant reaches sqrt(RSS / n).
+            excess = -2 * misfit.gradient / np.diagonal(misfit.curvature, 0, 1, 2)
+            excess = np.minimum(np.maximum(excess, -0.999), 1e12)
+            factor = np.sqrt(np.where(noise & (abs(excess) > 1e-6), excess / np.log1p(excess), 1))
+            misfit = misfit._replace(
+                curvature=misfit.curvature * (factor[..., None] * factor[:, None])
+            )
+        return misfit.plus(self.space.prior(points))
+
+    def curvature(self, point: Floats) -> Floats:
+        """Of minus the log density at an optimum, for standard errors and proposals."""
+        return self.quadratic(point[None]).curvature[0]
+
+    @cached_property
+    def _noise(self) -> Bools:
+        return self.space.having("noise")
+
+    @cached_property
+    def driving(self) -> Bools:
+        """The coordinates that move the curves."""
+        space, names = self.space, self.likelihood.solver.kernel.driving
+        return np.array(
+            [name in names for name in space.names] + [True] * (space.size - len(space.names))
+        )

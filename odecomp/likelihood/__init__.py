@@ -1,0 +1,1 @@
+"""The likelihood of the measurements given the parameters, and its derivatives."""

@@ -1,0 +1,1 @@
+"""The papers' penalty R, r and l, and the splines integrated out."""

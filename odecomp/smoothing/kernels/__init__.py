@@ -1,1 +1,0 @@
-"""The jitted loops that serve every model. Each is compiled once and cached."""

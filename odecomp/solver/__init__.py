@@ -1,0 +1,1 @@
+"""The Radau solver: curves that obey the ODE, for batches of parameter sets."""
