@@ -69,12 +69,10 @@ def with_adhesions(exact: Solution, mode: str) -> Adhered:
         found = scan(
             rough, values, details, threshold, priors, bool(exact.space.having("noise").any())
         )
-    starts, sampling = found.starts, exact.space.density
     if mode == "exact" and not loosening.stated:
-        if found.evident or exact.target.effects.size:
-            # A population's refit with slack would cost a hundred times its fit.
-            return Adhered(exact, {}, found.evident)
-        starts = dict(list(starts.items())[:1])
+        # A refit with slack would cost a hundred times the fit, only to word a finding.
+        return Adhered(exact, {}, found.evident)
+    starts, sampling = found.starts, exact.space.density
     needed = (
         list(written)
         if loosening.closed_form or not sampling

@@ -50,16 +50,17 @@ def estimate(
     own, own_columns = target.own_values(point, moves, FLAT_MOVE)
 
     stopped = progress.interrupted or not optimum.optima.converged[0]
-    noted = (
+    noted = [
         *([findings.optimum_not_converged(progress.interrupted)] if stopped else []),
         *optimum.findings,
         *findings.not_identified(space, open_),
         *findings.multiple_optima(optimum, open_, False),
         *findings.ode_misfit(found.rejected, target.likelihood.slack is not None),
-    )
+    ]
     return Outcome(
         model, dataset, settings, solution.numerics, named, functions,
-        describe_priors(space) | own_priors(model, target.effects), noted, statistics,
+        describe_priors(space) | own_priors(model, target.effects), findings.hedged(noted),
+        statistics,
         steps=steps,
         bounds=_bounds(solution.space, named),
         freedom=freedom,

@@ -10,7 +10,7 @@ from odecomp.engines.mcmc.arguments import MOST_DIMENSIONS
 from odecomp.errors import DataError, ModelError, did_you_mean
 from odecomp.inference.parameters.scales import Scales, scales_of
 from odecomp.inference.parameters.space import Space
-from odecomp.inference.parameters.unknowns import is_plain, open_starts, pooled_space
+from odecomp.inference.parameters.unknowns import bounds_of, is_plain, open_starts, pooled_space
 from odecomp.inference.targets.series import SeriesTarget
 from odecomp.language.model import Model, Prior
 from odecomp.likelihood.numerics import Numerics, exact_likelihood, numerics_of
@@ -56,7 +56,7 @@ class Problem:
 def pose(model: Model, dataset: Dataset, request: Request) -> Problem:
     numerics = numerics_of(model, dataset, request.knots, request.order)
     numerics = replace(numerics, tolerance=1e-3 if request.sampling else 1e-4)
-    scales = scales_of(model, dataset)
+    scales = scales_of(model, dataset, bounds_of(model))
     space = pooled_space(model, dataset, numerics, scales, request.sampling)
     spare = len(dataset.observed.value) - _count_unknowns(space, dataset, request)
     space = replace(space, noise_held=bool(model.functions) or spare < 1)

@@ -1,6 +1,8 @@
 """Polishing the optima until neither the knots nor the coordinates matter."""
 
 import logging
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,42 +22,56 @@ _ALLOWED = {True: 0.04, False: 0.002}
 _MOST_ROUNDS = 8
 #: After a fall of more nats than this, the optimum may need other knots than its start did.
 _MOVED = 2.0
+#: Curves that change by this share of their size have left the optimum's basin.
+_LOST = 0.01
 _NEARBY = 32
 
 
-def refined(solution: Solution) -> Solution:
-    """Polish, for as long as that changes what knots and coordinates are needed."""
+class Resolved(NamedTuple):
+    solution: Solution
+    #: In units of the noise: the length of the predictions, and the error that they had before.
+    signal: float
+    error: float
+
+
+def refined(solution: Solution, regrow: Callable[[Solution], Floats]) -> Solution:
+    """Polish, for as long as that changes what knots and coordinates are needed.
+
+    Finer knots give quite other curves if these are chaotic, or next to some that blow up. The
+    optimum is then sought again nearby, and from the starts that `regrow` gives.
+    """
     for _ in range(_MOST_ROUNDS):
         before = solution.optima.value[0]
-        finer, signal = resolved(solution)
-        finer = _rescaled(finer, signal)
-        starts = None
-        if not np.isfinite(finer.target.log_density(finer.best[None])[0]):
-            log.debug("on finer knots the optimum lies among curves that blow up")
-            starts = finer.space.carried(solution.space, _nearby(solution.given(finer.likelihood)))
-        solution = finer.polished(starts)
+        finer, signal, error = resolved(solution)
+        if error > _LOST * signal:
+            log.debug("finer knots change the curves by %.2g of their size", error / signal)
+            finer = finer.polished(np.vstack([_nearby(finer), regrow(finer)]))
+        solution = _rescaled(finer, signal).polished()
         settled = solution.optima.converged[0] and abs(before - solution.optima.value[0]) < _MOVED
         if settled or solution.progress.interrupted or not np.isfinite(solution.optima.value[0]):
             break
     return solution
 
 
-def resolved(solution: Solution) -> tuple[Solution, float]:
-    """With knots so fine that finer ones move no estimate; and the data's signal-to-noise ratio."""
+def resolved(solution: Solution) -> Resolved:
+    """With knots so fine that finer ones move no estimate."""
     values, exact = solution.values(), solution.likelihood.exact()
     # Subjects' errors are summed in squares, though few of them push an estimate the same way.
     allowed = _ALLOWED[solution.space.density] * exact.dataset.subjects**0.25
-    tolerance = exact.resolution.tolerance
+    tolerance, errors = exact.resolution.tolerance, []
     while True:
         error, signal, steps = _spline_error(exact, values, tolerance)
+        errors.append(error)
         if not error > allowed or tolerance <= _FINEST or exact.solver.knots is not None:
             break
         tolerance = float(max(tolerance * np.clip(0.5 * allowed / error, 1e-3, 0.4), _FINEST))
+        if error == np.inf:  # finer knots still would only say the same
+            break
     if tolerance != exact.resolution.tolerance:
         log.debug("the solver's tolerance becomes %.2g", tolerance)
     # A curve that needs vastly more steps than the optimum's is given up as hopeless.
     likelihood = solution.likelihood.at(Resolution(tolerance, 1000 + 30 * steps))
-    return solution.given(likelihood, tolerance=tolerance), signal
+    return Resolved(solution.given(likelihood, tolerance=tolerance), signal, errors[0])
 
 
 def signal_of(details: Floats) -> float:
@@ -75,7 +91,7 @@ def _spline_error(
     found = likelihood.at(Resolution(tolerance)).evaluate(values, 1, details=True)
     coarse, steps = found.details[..., 0], found.solved.most_steps
     fine = likelihood.at(Resolution(max(tolerance / 300, _FINEST / 10))).details(values)
-    if (np.isnan(coarse[LOCATION]) != np.isnan(fine[LOCATION])).any():
+    if np.isnan(coarse[LOCATION] + fine[LOCATION]).any():
         return np.inf, signal_of(coarse), steps
     gap = np.nan_to_num(coarse - fine, posinf=0, neginf=0)
     squares = fine[ON_LOCATION] * gap[LOCATION] ** 2 + fine[ON_SCALE] * gap[SCALE] ** 2

@@ -74,7 +74,7 @@ def with_roughness(solution: Solution, method: str) -> Solution:
         f"df({shape.name})": float(2 + freedom[row].sum())
         for shape, row in zip(solution.space.functions, ridge.wiggles, strict=True)
     }
-    return replace(resolved(solution)[0], statistics={"df": float(freedom.sum()), **spent_on})
+    return replace(resolved(solution).solution, statistics={"df": float(freedom.sum()), **spent_on})
 
 
 def _at_roughness(solution: Solution, names: list[str], values: Floats) -> Solution:

@@ -74,7 +74,7 @@ def draw(
         found = find_optima(model, dataset, request, progress)
     statistics = dict(found.solution.statistics)
     _check_proper(found.solution)
-    findings = _findings(found)
+    findings = list(checks.hedged(_findings(found)))
     solution, steps = _for_sampling(
         with_free_roughness(found.solution) if model.functions else found.solution
     )

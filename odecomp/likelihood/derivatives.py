@@ -66,8 +66,8 @@ def expand(
         steps[room < steps] *= -1
     found, moved = _differences(likelihood, near, steps, driving, subjects, splines)
     if subjects is None and likelihood.resolution.tolerance < _FINE and moved().max() > _LINEAR:
-        # Chaos amplifies a step, and rounding error with it. The root balances the two.
-        steps /= np.sqrt(np.fmax(100 * moved() / _LINEAR, 1)).clip(max=1e4)
+        # Chaos amplifies a step. The shortest here still has four digits beside its coordinate.
+        steps /= (100 * moved() / _LINEAR).clip(1, 1e5)
         found, _ = _differences(likelihood, near, steps, driving, subjects, splines)
     return found
 

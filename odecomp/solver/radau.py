@@ -26,8 +26,8 @@ class Accuracy(NamedTuple):
     #: The same for the Newton iteration of a nonlinear model.
     newton_tolerance: float
     floors: Floats
-    #: Rows of (entry, its equation, its state, their two diagonal entries or -1), upstream first,
-    #: for the couplings from which a state's size is foreseen.
+    #: Rows of (entry, its equation, its state, their two diagonal entries, the reverse entry), with
+    #: -1 for none and upstream first, for the couplings from which a state's size is foreseen.
     feeds: Ints
     #: The longest interval, as a fraction of the segment.
     longest: float

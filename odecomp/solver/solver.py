@@ -211,11 +211,14 @@ def _error_scales(model: Model) -> tuple[Floats, Ints]:
     entry, pattern = np.full((d, d), -1), np.zeros((d, d), bool)
     for number, position in enumerate(kernel.entries):
         entry[position], pattern[position] = number, True
+    # Round a loop, a state's sources are held back by the state itself. For a loop of two, the
+    # kernel allows for that. In a longer one with no decay, a state is judged by its own peak.
     feeds = [
-        (entry[j, k], j, k, entry[j, j], entry[k, k])
+        (entry[j, k], j, k, entry[j, j], entry[k, k], entry[k, j])
         for group in coupled_groups(pattern)
         for j in sorted(group)
         for k in np.flatnonzero(pattern[j])
         if j != k and not kernel.entry_states[entry[j, k]]
+        if k not in group or pattern[k, j] or (pattern[j, j] and pattern[k, k])
     ]
-    return floors, np.array(feeds, np.int64).reshape(-1, 5)
+    return floors, np.array(feeds, np.int64).reshape(-1, 6)

@@ -153,5 +153,7 @@ def _foresee_sizes(feeds: Any, d: int, A: Any, peak: Any, size: Any, slowest: fl
         for column in range(3, 5):
             if feeds[i, column] >= 0:
                 rate = lanes.maximum(rate, lanes.abs(A[feeds[i, column]]))
+        if feeds[i, 5] >= 0:
+            rate = lanes.maximum(rate, lanes.sqrt(lanes.abs(A[feeds[i, 0]] * A[feeds[i, 5]])))
         fed = size[feeds[i, 2]] * lanes.abs(A[feeds[i, 0]]) / rate
         size[feeds[i, 1]] = lanes.maximum(size[feeds[i, 1]], fed)

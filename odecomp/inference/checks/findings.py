@@ -123,6 +123,18 @@ def _shown(solution: Solution, apart: Bools) -> str:
     )
 
 
+def hedged(findings: list[Finding]) -> tuple[Finding, ...]:
+    """What the data seem to say at an optimum that is in doubt may be the search's own fault."""
+    doubtful = {"not-converged", "uncertain-optimum"}
+    if doubtful.isdisjoint(finding.code for finding in findings):
+        return tuple(findings)
+    hedge = "This may only be because the optimum was not reached: "
+    return tuple(
+        f if f.code in doubtful else Finding(f.code, hedge + f.message[0].lower() + f.message[1:])
+        for f in findings
+    )
+
+
 def uncertain_optimum(starts: int) -> Finding:
     return Finding(
         "uncertain-optimum",

@@ -21,8 +21,9 @@ NEGLIGIBLE = 0.005
 #: A gain in nats that noise seldom gives. Refitting the parameters can add any amount to it.
 MARGIN = 4.0
 
-#: Nats gained by serially correlated noise, which slack about matches, that overrule the prior.
-_EVIDENT = 20.0
+#: Nats gained by serially correlated noise, which slack about matches, that overrule the default
+#: prior's odds of 100,000 to 1.
+_EVIDENT = 12.0
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ state to change over a third of the time span. In logarithms these are linear eq
 least squares. So the sizes follow the units of the data, and with them the starts and priors.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -13,7 +14,7 @@ import sympy
 
 from odecomp.arrays import Floats
 from odecomp.compiler.printer import evaluate
-from odecomp.data import Dataset
+from odecomp.data import Dataset, Observed
 from odecomp.language.functions import Absolute, Comparison, Maximum, Minimum
 from odecomp.language.model import TIME, Model, Observation, Prior
 
@@ -21,6 +22,10 @@ from odecomp.language.model import TIME, Model, Observation, Prior
 Form = dict[str, float]
 
 _FIRM, _WEAK = 5.0, 0.3
+#: In e-folds, the spread of the equations' weights in another reading.
+_DISCORD = 1.5
+#: The series, and the rows of each, that are enough to tell the pace.
+_SERIES, _FEWEST_ROWS, _MOST_ROWS = 3, 12, 4096
 
 
 @dataclass(frozen=True)
@@ -37,9 +42,26 @@ class Scales:
     instants: dict[str, tuple[float, float]]
     #: Some measurement is negative, so that a state's sign is open.
     signed: bool
+    #: In e-folds, how much faster the measurements change than the sizes suppose.
+    pace: float
+    #: The equations, as matrix @ logs = target, and each name's column.
+    matrix: Floats
+    target: Floats
+    column: dict[str, int]
+
+    def other_readings(self, rng: np.random.Generator, names: list[str], count: int) -> Floats:
+        """(reading, name): how far the logs of the sizes move when some equations count for more.
+
+        Terms that are added are not always alike, and least squares splits the difference. This is
+        the Bayesian bootstrap of that fit, which finds what follows if one side is right.
+        """
+        weights = np.exp(_DISCORD * rng.standard_normal((count, len(self.target))))
+        logs = [np.linalg.lstsq(w[:, None] * self.matrix, w * self.target)[0] for w in weights]
+        moves = np.array(logs) - np.linalg.lstsq(self.matrix, self.target)[0]
+        return np.pad(moves, [(0, 0), (0, 1)])[:, [self.column.get(name, -1) for name in names]]
 
 
-def scales_of(model: Model, dataset: Dataset) -> Scales:
+def scales_of(model: Model, dataset: Dataset, bounds: Mapping[str, tuple[float, float]]) -> Scales:
     balance = _balance(model)
     equations, known = list(balance.equations), {"": 1.0}
     known[TIME.name] = _log_size(dataset.segments.end - dataset.segments.start) - np.log(3)
@@ -63,6 +85,10 @@ def scales_of(model: Model, dataset: Dataset) -> Scales:
             first = np.diff(dataset.observed.segment[own], prepend=-1) > 0
             linked = observation.distribution.link(y[first])
             known[f"start {logged[1].name}"] = float(np.max(linked / logged[0]))
+    for name, (low, high) in bounds.items():
+        if 0 < low < high < np.inf:  # weighted as a prior that is uniform in the logarithm
+            weight = min(np.sqrt(12) / np.log(high / low), _FIRM)
+            equations.append((weight, {name: 1.0, "": -(np.log(low) + np.log(high)) / 2}))
     for state in model.states:
         if f"start {state}" not in known:
             equations.append((_FIRM, {f"start {state}": 1.0, state: -1.0}))
@@ -87,13 +113,32 @@ def scales_of(model: Model, dataset: Dataset) -> Scales:
         {name: float(np.exp(solved.get(name, 0.0))) for name in names},
         {s: float(np.exp((solved | known).get(f"start {s}", 0.0))) for s in model.states},
         {name: float(solved.get(f"exp {name}", 0.0) / p) for name, p in balance.exponents.items()},
-        {name: tempo.get(name, 0.0) for name in model.parameters},
+        {name: tempo.get(name, 0.0) for name in names}
+        | {model.initial_name(state): tempo.get(state, 0.0) for state in model.states},
         {
             name: (offset + slope * first, offset + slope * last)
             for name, (offset, slope) in balance.instants.items()
         },
         bool((dataset.observed.value < -0.2 * np.abs(dataset.observed.value).max()).any()),
+        _pace(dataset.observed),
+        matrix,
+        target[:, 0],
+        place,
     )
+
+
+def _pace(rows: Observed) -> float:
+    """By the lag at which the longest series' autocorrelation falls to 1/e.
+
+    A third of the time span is far too slow for a record of many periods.
+    """
+    series = rows.segment * (rows.observation.max(initial=0) + 1) + rows.observation
+    counts, pace = np.bincount(series), 0.0
+    for number in np.argsort(-counts)[: min(np.count_nonzero(counts > _FEWEST_ROWS), _SERIES)]:
+        y = rows.value[series == number][:: -(-counts[number] // _MOST_ROWS)]
+        memory = np.fft.irfft(np.abs(np.fft.rfft(y - y.mean(), 2 * len(y))) ** 2)
+        pace = max(pace, np.log(len(y) / 3 / ((memory < memory[0] / np.e).argmax() or len(y))))
+    return float(pace)
 
 
 def _log_size(values: Floats) -> float:

@@ -44,6 +44,11 @@ def is_plain(prior: Prior | None) -> bool:
     return prior is None or all(argument.is_number for argument in prior.arguments)
 
 
+def bounds_of(model: Model) -> dict[str, tuple[float, float]]:
+    """The parameters' bounds that are numbers."""
+    return {c.name: (c.lower, c.upper) for c in _structure(model).coordinates}
+
+
 def pooled_space(
     model: Model, dataset: Dataset, numerics: Numerics, scales: Scales, density: bool
 ) -> Space:
@@ -106,7 +111,8 @@ def _sized(template: Coordinate, size: float, scales: Scales) -> Coordinate:
     if template.name in scales.exponent:
         centre = scales.exponent[template.name]
         return replace(template, size=size, scale=size, centre=centre, linear=True)
-    return replace(template, size=size, scale=_LINEAR_SHARE * size)
+    hurry = np.exp(scales.pace * max(scales.tempo[template.name], 0))
+    return replace(template, size=size, scale=min(_LINEAR_SHARE * size * hurry, farthest))
 
 
 def _supported(coordinate: Coordinate) -> Coordinate:

@@ -8,6 +8,7 @@ from numpy.random import Generator
 
 from odecomp.arrays import Floats, Ints
 from odecomp.data import take
+from odecomp.engines.optimise.optima import distinct
 from odecomp.engines.optimise.tasks import ROUGH, Starts, race
 from odecomp.engines.optimise.trust_region import Descents, Minima
 from odecomp.engines.target import Quadratic
@@ -16,15 +17,18 @@ from odecomp.inference.targets.series import SeriesTarget
 from odecomp.likelihood.likelihood import Likelihood
 from odecomp.likelihood.loosening import kinks, row_times, tied_slack
 from odecomp.likelihood.profiling.mesh import keys
+from odecomp.likelihood.residuals import in_noise_units
 from odecomp.parameters import adhesion_name
 from odecomp.solver.solver import RadauSolver
 
 #: Each stage only has to bring a start into the next one's basin.
 _STEPS = 12
 _STARTS = 4
-#: Each horizon has this many times the rows of the last: an error in a period, or one that chaos
-#: amplifies, then stays small enough to be corrected.
-_GROWTH = 1.4
+#: Horizons lie on a grid, each with this many times the rows of the last. A stage goes on by as
+#: many places as the curve so far foresees, up to the most.
+_GROWTH, _MOST_PLACES = 1.1, 7
+#: Rows are foreseen while their mean squared residual is within this many times the fitted rows'.
+_FORESEEN = 4.0
 _ADHESIONS = 5
 #: So that a segment with few rows can still bend between them.
 _LEAST_INTERVALS = 12
@@ -37,42 +41,71 @@ class Horizons:
 
     target: SeriesTarget
     scatter: Scatter
-    name, weight, share = "growing horizons", 1, 1.0
+    name, weight, share = "growing horizons", 1, 2.0
 
     def __call__(self, rng: Generator, known: Minima, allowance: float) -> Starts:
-        if not self._stages:
+        if len(self._horizons) < 2:
             return Starts(known.point[:0])
-        first = int(rng.integers(-(-len(self._stages) // 2)))
-        points = self.scatter.at_any_pace(rng, 4 * TRIED * _STARTS)
-        return self.grown(screened(self._stages[first], points, _STARTS), allowance, first)
+        # Mostly from the shortest, but a few rows may not be enough to tell anything.
+        first = min(int(rng.geometric(0.25)) - 1, len(self._horizons) // 2)
+        hurry = self.scatter.scales.pace + rng.uniform(-1, 0.5, 2 * TRIED * _STARTS)
+        starts = screened(self._stage(first), self.scatter.hurried(rng, hurry), 2 * _STARTS)
+        return self.grown(starts, allowance, first)
 
-    def grown(self, starts: Starts, allowance: float, first: int = 0) -> Starts:
+    def grown(self, starts: Starts, allowance: float, place: int = 0) -> Starts:
+        """The worst start is dropped at each stage, and so is any that has met a better one."""
         points, work = starts
-        for stage in self._stages[first:]:
-            if work < allowance and len(points):
-                found, spent = race(stage, points, steps=_STEPS, free=~self.scatter.noise)
-                points, work = found.point[np.isfinite(found.value)], work + spent
+        while place < len(self._horizons) - 1 and work < allowance and len(points):
+            found, spent = race(self._stage(place), points, steps=_STEPS, free=~self.scatter.noise)
+            points, work = distinct(found, most=max(len(points) - 1, 2)).point, work + spent
+            if len(points):
+                place, spent = self._foreseen(points[0], place)
+                work += spent
         return Starts(points, work)
 
+    def _foreseen(self, point: Floats, place: int) -> tuple[int, float]:
+        """The next place, and the work of finding it."""
+        last = min(place + _MOST_PLACES, len(self._horizons) - 1)
+        likelihood = self._stage(last).likelihood
+        found = likelihood.evaluate(self.target.values_at(point), 1, details=True)
+        squares = np.nan_to_num(np.square(in_noise_units(found.details[..., 0])), nan=np.inf)
+        places = np.searchsorted(self._horizons, _elapsed(likelihood)).clip(place) - place
+        means = np.bincount(places, squares) / np.bincount(places)
+        return place + int(
+            np.append(means[1:] > _FORESEEN * max(means[0], 1), True).argmax() or 1
+        ), found.work
+
     @cached_property
-    def _stages(self) -> list[SeriesTarget]:
-        likelihood = self.target.likelihood
-        rows = likelihood.observations.rows
-        elapsed = rows.time - likelihood.dataset.segments.start[rows.segment]
-        ordered, count = np.sort(elapsed), 2.0 * len(self.scatter.space.coordinates)
-        horizons = []
-        while count * np.sqrt(_GROWTH) < len(ordered):
-            horizons.append(ordered[int(count)])
-            count *= _GROWTH
-        return [
-            self.target.given(_until(likelihood, horizon, np.flatnonzero(elapsed <= horizon)))
-            for horizon in np.unique(horizons)
-            if 0 < horizon < ordered[-1]
-        ]
+    def _horizons(self) -> Floats:
+        """Times since a segment's start. The first has two rows an unknown, and the last all."""
+        ordered = np.sort(_elapsed(self.target.likelihood))
+        fewest = min(2 * len(self.scatter.space.coordinates) + 1, len(ordered))
+        count = int(np.log(len(ordered) / fewest) / np.log(_GROWTH)) + 1
+        horizons = np.unique(
+            ordered[np.geomspace(len(ordered), fewest, count).round().astype(int) - 1]
+        )
+        return horizons[horizons > 0]
+
+    def _stage(self, place: int) -> SeriesTarget:
+        if place not in self._stages:
+            self._stages[place] = self.target.given(
+                _until(self.target.likelihood, self._horizons[place])
+            )
+        return self._stages[place]
+
+    @cached_property
+    def _stages(self) -> dict[int, SeriesTarget]:
+        return {}
 
 
-def _until(likelihood: Likelihood, horizon: float, rows: Ints) -> Likelihood:
+def _elapsed(likelihood: Likelihood) -> Floats:
+    rows = likelihood.observations.rows
+    return rows.time - likelihood.dataset.segments.start[rows.segment]
+
+
+def _until(likelihood: Likelihood, horizon: float) -> Likelihood:
     solver, dataset = likelihood.solver, likelihood.dataset
+    rows = np.flatnonzero(_elapsed(likelihood) <= horizon)
     observations, segments = likelihood.observations.take(rows), dataset.segments
     end = np.minimum(segments.end, np.nextafter(segments.start + horizon, np.inf))
     early = replace(
@@ -100,16 +133,18 @@ class Adhesions:
         span = (dataset.segments.end - dataset.segments.start).mean()
         if not span:
             return Starts(known.point[:0])
-        points, work = scatter.at_any_pace(rng, _STARTS), 0.0
+        hurry = scatter.scales.pace * rng.uniform(0.5, 1.1)
+        points, work = scatter.hurried(rng, np.full(_STARTS, hurry)), 0.0
         loose, everyone = self._loose(points[0]), np.arange(len(points))
         assert loose.slack is not None
         # The splines average the data over a time of `reach`, with noise at its rough size.
         rate = len(loose.observations.rows.time) / len(dataset.segments.start) / span
         gap = span * len(dataset.segments.start) / len(loose.slack.splines.points)
-        noise = {state: 0.3 * scatter.scales.size[state] for state in loose.model.states}
+        size, tempo = scatter.scales.size, scatter.scales.tempo
+        noise = {s: 0.3 * size[s] * np.exp(hurry * tempo[s]) for s in loose.model.states}
         splines, value = np.zeros((loose.slack.mesh.first[-1], len(points))), np.zeros(len(points))
-        for reach in np.geomspace(gap / 2, max(min(span / 6, 20 * gap), gap), _ADHESIONS):
-            gamma = {adhesion_name(s): reach**2 * rate / size**2 for s, size in noise.items()}
+        for reach in np.geomspace(gap / 2, max(span / 2 * np.exp(-hurry), 2 * gap), _ADHESIONS):
+            gamma = {adhesion_name(s): reach**2 * rate / level**2 for s, level in noise.items()}
             space = replace(scatter.space, fixed={**scatter.space.fixed, **gamma})
             profile = _Profile(SeriesTarget.of(loose, space), splines)
             descents = Descents(profile, space.box, len(points), ROUGH)

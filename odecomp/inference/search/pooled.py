@@ -5,11 +5,12 @@ from functools import partial
 
 import numpy as np
 
+from odecomp.arrays import Floats
 from odecomp.data import select
 from odecomp.engines.optimise.multistart import Found, Rule, Search, multistart
 from odecomp.engines.optimise.optima import distinct
 from odecomp.engines.optimise.parallel import Runner
-from odecomp.engines.optimise.tasks import StartGenerator
+from odecomp.engines.optimise.tasks import StartGenerator, Starts
 from odecomp.engines.optimise.trust_region import Minima
 from odecomp.engines.progress import Progress
 from odecomp.inference.checks.findings import uncertain_optimum
@@ -44,8 +45,7 @@ _MOST_OPTIMA = 8
 def search(problem: Problem, progress: Progress) -> Solution:
     """Polished, unless they are only the starts of a population's optima."""
     pooled, rough = problem.pooled, _rough_target(problem)
-    fastest = np.log(np.diff(rough.likelihood.observations.times.first).max() + 1)
-    scatter = Scatter(rough.space, problem.scales, float(fastest))
+    scatter = Scatter(rough.space, problem.scales)
     rough = _with_step_limit(rough, scatter, problem)
     horizons = Horizons(rough, scatter)
     found = _found(problem, rough, scatter, horizons, progress)
@@ -61,7 +61,7 @@ def search(problem: Problem, progress: Progress) -> Solution:
     solution = solution.noting([] if found.confirmed else [uncertain_optimum(found.starts)])
     progress.stage("polishing", "steps")
     if not pooled.model.blocks:
-        solution = refined(solution)
+        solution = refined(solution, partial(_regrown, problem))
         if not np.isfinite(solution.optima.value[0]):
             raise undefined(pooled.likelihood, solution.values())
     return aliases.slowest(solution, clock, problem.start) if clock else solution
@@ -97,6 +97,12 @@ def _found(
     return multistart(
         plan, rule, Runner(plan, request.workers, request.executor, progress), progress
     )
+
+
+def _regrown(problem: Problem, solution: Solution) -> Floats:
+    target = SeriesTarget.of(solution.likelihood, solution.space)
+    horizons = Horizons(target, Scatter(solution.space, problem.scales))
+    return horizons.grown(Starts(solution.best[None]), _WORK).points
 
 
 def _rough_target(problem: Problem) -> SeriesTarget:

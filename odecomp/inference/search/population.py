@@ -44,7 +44,7 @@ def with_effects(problem: Problem, pooled: Solution) -> Solution:
     if not np.isfinite(solution.optima.value[0]):
         raise undefined(solution.likelihood, pooled.values() | space.values(solution.best[None]))
 
-    finer, _ = resolved(solution)
+    finer = resolved(solution).solution
     refined = finer.numerics.tolerance < solution.numerics.tolerance
     finer = finer if refined else solution
     solver = finer.likelihood.solver

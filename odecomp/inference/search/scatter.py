@@ -23,6 +23,7 @@ TRIED = 16
 USUAL, WIDE = 1.3, 3.0
 #: The share of a size with no sign constraint that is tried with a minus sign.
 _NEGATIVE = 0.1
+_READINGS = 4
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,6 @@ class Scatter:
 
     space: Space
     scales: Scales
-    #: In e-folds of the rough rates: an oscillation of two rows a period.
-    fastest: float
 
     def by_dimensions(
         self, rng: Generator, count: int, spread: Floats | float, negative: float = _NEGATIVE
@@ -40,16 +39,23 @@ class Scatter:
         """About the sizes that dimensional analysis gives, and anywhere in the data's times."""
         return self._placed(rng, spread * rng.standard_normal((count, self.space.size)), negative)
 
-    def at_any_pace(self, rng: Generator, count: int) -> Floats:
-        """The same with the rates raised together, since a fast oscillation has a narrow basin."""
-        shape = count, self.space.size
-        hurry = self.fastest * rng.random((count, 1)) * (rng.random(shape) < 0.7)
-        return self._placed(rng, rng.standard_normal(shape) + hurry * self.tempo)
+    def by_other_readings(self, rng: Generator, count: int) -> Floats:
+        """The same, where the analysis may have weighed its equations otherwise."""
+        moves = self.scales.other_readings(rng, self.space.names, _READINGS)
+        logs = rng.uniform(0.5, WIDE, (count, 1)) * rng.standard_normal((count, self.space.size))
+        logs[:, : moves.shape[1]] += moves[rng.integers(_READINGS, size=count)]
+        return self._placed(rng, logs)
+
+    def hurried(self, rng: Generator, hurry: Floats) -> Floats:
+        """With the rates raised together by exp(hurry), one for each point."""
+        shape = len(hurry), self.space.size
+        each = hurry[:, None] * ((rng.random(shape) < 0.7) | (rng.random((len(hurry), 1)) < 0.5))
+        return self._placed(rng, rng.standard_normal(shape) + each * self.tempo)
 
     def by_bounds(self, rng: Generator, count: int) -> Floats:
-        """From each written prior, else evenly over the box, else widely about the rough size."""
+        """From each written prior, else evenly over the box, else far about the rough size."""
         space, (lower, upper) = self.space, self.space.box
-        points, boxed = self.by_dimensions(rng, count, WIDE), np.isfinite(upper - lower)
+        points, boxed = self.by_dimensions(rng, count, 2 * WIDE), np.isfinite(upper - lower)
         points[:, boxed] = rng.uniform(lower[boxed], upper[boxed], (count, boxed.sum()))
         drawn = {
             c.name: c.prior.from_normal(rng.standard_normal(count))
@@ -145,12 +151,14 @@ class Dimensional(Scattering):
     name, weight, share = "dimensional analysis", 1, 2.0
 
     def __call__(self, rng: Generator, known: Minima, allowance: float) -> Starts:
-        if rng.random() < 0.5:
-            points = self.scatter.at_any_pace(rng, 4 * TRIED * self.count)
-        else:
-            spreads = rng.uniform(0.5, WIDE, (TRIED * self.count, 1))
-            points = self.scatter.by_dimensions(rng, len(spreads), spreads)
-        return screened(self.target, points, self.count)
+        scatter, count, half = self.scatter, TRIED * self.count, self.count // 2
+        # Each kind is screened on its own, or the one with the tamest curves would take all.
+        kinds = (
+            scatter.by_other_readings(rng, count // 2),
+            scatter.hurried(rng, rng.uniform(0, scatter.scales.pace + 1, count)),
+        )
+        first, second = (screened(self.target, points, half) for points in kinds)
+        return Starts(np.vstack([first.points, second.points]), first.work + second.work)
 
 
 @dataclass(frozen=True)
@@ -176,7 +184,7 @@ class Hopping(Scattering):
         if not len(known):
             return Starts(known.point)
         level = levels(known.value)
-        odds = np.exp(-level / 1.5) / np.bincount(level)[level]
+        odds = np.exp(-level / 3) / np.bincount(level)[level]
         parents = known.take(rng.choice(len(known), count, p=odds / odds.sum()))
         points, shape = parents.point, parents.point.shape
         idle = (
