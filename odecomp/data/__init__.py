@@ -1,18 +1,23 @@
 """Tables in, checked subjects, inputs and doses out."""
 
-from odecomp.data.dataset import LATE, Dataset, InputPieces, Observed, Rows, take
+from odecomp.data.clock import Clock
+from odecomp.data.dataset import LATE, Account, Dataset, InputPieces, Observed, Rows, take
 from odecomp.data.events.formulas import names_in
 from odecomp.data.events.switches import switches
 from odecomp.data.events.timeline import IMPOSSIBLE_DOSE, Timeline
 from odecomp.data.events.zero_starts import initial_values
 from odecomp.data.files.frames import is_table
-from odecomp.data.records.layout import Columns, censoring_name, input_columns, measurable
-from odecomp.data.records.reading import read_data, read_design
+from odecomp.data.records.cleaned import Cleaned
+from odecomp.data.records.options import Columns, censoring_name, input_columns, measurable
+from odecomp.data.records.reading import read_data, read_design, read_times
 from odecomp.data.subsets import select
 
 __all__ = [
     "IMPOSSIBLE_DOSE",
     "LATE",
+    "Account",
+    "Cleaned",
+    "Clock",
     "Columns",
     "Dataset",
     "InputPieces",
@@ -27,6 +32,7 @@ __all__ = [
     "names_in",
     "read_data",
     "read_design",
+    "read_times",
     "select",
     "switches",
     "take",

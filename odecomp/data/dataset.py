@@ -1,13 +1,13 @@
 """The checked data: flat arrays for all subjects together, so that cost is linear in rows.
 
-A *segment* is a stretch of one subject's time that begins at the start or at a reset. Segments
-are numbered through all subjects. Rows and doses are sorted by (segment, time, order), where
-`order` breaks ties at one time: a row sees the doses of lower order. At each time the dose records
-count 1, 3, 5, ... and the rows around them 0, 2, 4, ...
+A *segment* is a stretch of one subject's time that begins at the start, at a reset, or where the
+clock starts again. Segments are numbered through all subjects. Rows and doses are sorted by
+(segment, time, order), where `order` breaks ties at one time: a row sees the doses of lower order.
+At each time the dose records count 1, 3, 5, ... and the rows around them 0, 2, 4, ...
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from odecomp.arrays import Bools, Floats, Ints
+from odecomp.data.clock import Clock
 from odecomp.data.sorting import pair, soonest, sort_ties, starts
 from odecomp.language.model import Modifier
 
@@ -31,7 +32,7 @@ Record = TypeVar("Record", bound=Any)
 def take(record: Record, chosen: Ints | Bools, **changes: Any) -> Record:
     """The chosen entries of a record of parallel arrays."""
     index = np.flatnonzero(chosen) if chosen.dtype == bool else chosen
-    names = (field.name for field in fields(record) if field.name not in changes)
+    names = (part.name for part in fields(record) if part.name not in changes)
     return replace(
         record, **{name: getattr(record, name).take(index, axis=0) for name in names}, **changes
     )
@@ -80,6 +81,8 @@ class Doses(Rows):
     #: NONMEM's `SS`: 0, 1 or 2.
     steady: Ints
     interval: Floats
+    #: Above 0 where the table gives an infusion's length. The rate is then -2.
+    duration: Floats
 
 
 def cancellations(doses: Doses) -> np.ndarray:
@@ -153,6 +156,20 @@ class Cells:
 
 
 @dataclass(frozen=True)
+class Account:
+    """How the user's table was read, in a form that JSON can hold."""
+
+    sheet: str | None = None
+    #: What each column that was used means, in words.
+    roles: dict[str, str] = field(default_factory=dict)
+    #: By observation.
+    units: dict[str, str] = field(default_factory=dict)
+    #: The columns of numbers that were not used.
+    unused: list[str] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
 class Dataset:
     #: The subjects' labels as the user wrote them, or None for one series with no id column.
     ids: tuple[object, ...] | None
@@ -170,10 +187,12 @@ class Dataset:
     file: str | None
     #: Whether the table has dose records. That holds for its placebo subjects too.
     dosed: bool = False
+    clock: Clock = field(default_factory=Clock)
+    account: Account = field(default_factory=Account)
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        """The columns that were used, cleaned and sorted. Reading it again gives this dataset."""
+        """The columns that were used, cleaned and sorted. As `Cleaned`, it gives this dataset."""
         return self.cells.frame()
 
     @property

@@ -30,6 +30,13 @@ def ends(new: Bools) -> Bools:
     return np.concatenate([new[1:], new[:1]])
 
 
+def numbered(new: Bools) -> Ints:
+    """For each entry, the number from 0 of the run that it is in."""
+    numbers = new.astype(np.int64)
+    numbers[:1] = 0
+    return np.cumsum(numbers, out=numbers)
+
+
 def latest(marked: Bools) -> Ints:
     """The index of the nearest marked entry at or before each, or -1."""
     return np.maximum.accumulate(np.where(marked, np.arange(len(marked)), -1))
@@ -56,12 +63,16 @@ def stable_order(group: Ints, key: Floats) -> Ints:
     low = (1 << bits) - 1
     order = np.argsort(key)
     order = np.sort(np.cumsum(starts(key[order])) << bits | order) & low
+    if (group == group[0]).all():
+        return order
     return order[np.sort(group[order] << bits | position) & low]
 
 
 def sort_ties(index: Ints, group: Ints, keys: Iterable[np.ndarray]) -> Ints:
     """`index`, sorted by key[index] for each key in turn within the runs of equal `group`."""
-    new, index = starts(group), index.copy()
+    if (new := starts(group)).all():
+        return index
+    index = index.copy()
     for key in keys:
         tied = np.flatnonzero(~(new & ends(new)))
         if not len(tied):

@@ -14,7 +14,7 @@ import xarray as xr
 
 from odecomp import language
 from odecomp.arrays import Floats
-from odecomp.data import read_data
+from odecomp.data import Account, Cleaned, Clock, read_data
 from odecomp.errors import DataError
 from odecomp.files import replacing
 from odecomp.inference.outcome import Finding, Outcome
@@ -66,6 +66,8 @@ def _record(outcome: Outcome) -> dict[str, Any]:
         "columns": list(dataset.table),
         "dataset": {"ids": dataset.ids, "file": dataset.file, "dosed": dataset.dosed},
         "missing": dict(dataset.missing),
+        "clock": asdict(dataset.clock),
+        "account": asdict(dataset.account),
         "numerics": asdict(outcome.numerics),
         "values": list(outcome.values),
         "subject_values": list(outcome.subject_values),
@@ -124,7 +126,10 @@ def _outcome(tree: xr.DataTree) -> Outcome:
     # With a line end, the text cannot be taken for the name of a file.
     model = language.observing(language.compile(f"{text}\n"), record["observations"])
     table = {name: tree["constant_data"][stored_name(name)].values for name in record["columns"]}
-    model, dataset = read_data(model, table, whole=False)
+    model, dataset = read_data(model, Cleaned(table), whole=False)
+    # Files from before these two were recorded have plain times and no account.
+    clock, account = Clock(**record.get("clock", {})), Account(**record.get("account", {}))
+    dataset = replace(dataset, clock=clock, account=account)
     numerics = _tuples(record["numerics"])
     numerics["bases"] = {name: FunctionBasis(**basis) for name, basis in numerics["bases"].items()}
     group, chains = values_group(bool(record["chains"])), record["chains"]

@@ -41,15 +41,15 @@ def simulate(
     """Solve the model at `values`, which are named as in a summary.
 
     `times` is an array, or a table of times, inputs and doses. The result has one row for each
-    row given, in their order: `time`, `id` if there is one, and each state, definition and
-    observation. With `noise` the observations are drawn; without it they are their centres.
-    Parameters that `vary` are drawn for each id.
+    row given, in their order: `time`, `date` and `id` if there are any, and each state,
+    definition and observation. With `noise` the observations are drawn; without it they are their
+    centres. Parameters that `vary` are drawn for each id.
     """
     model = language.compile(model)
     design = read_design(model, times, columns)
     curves = simulate_design(model, design, values, noise, np.random.default_rng(seed))
     rows = design.requested
-    labels: dict[str, np.ndarray] = {"time": rows.time}
+    labels: dict[str, Any] = design.clock.labelled(rows.time)
     if design.ids is not None:
         labels["id"] = np.array(design.ids)[design.segments.subject[rows.segment]]
     given = np.argsort(rows.source)

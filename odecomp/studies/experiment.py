@@ -18,6 +18,7 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from odecomp import fitting
+from odecomp.data import Cleaned
 from odecomp.errors import DataError, ModelError, did_you_mean
 from odecomp.results import Result
 from odecomp.studies.scoring import BadAnswer, Score, score
@@ -75,9 +76,11 @@ class Experiment:
         model, options = self.world.model, self.options
         if callable(self.method):
             return self.method(model, data, seed, **options)
+        # The design has been checked, with its `columns=`.
+        table = Cleaned({name: data[name].to_numpy() for name in data})
         if self.method == "fit":
-            return fitting.fit(model, data, progress=False, **options)
-        return fitting.sample(model, data, seed=seed, workers=1, progress=False, **options)
+            return fitting.fit(model, table, progress=False, **options)
+        return fitting.sample(model, table, seed=seed, workers=1, progress=False, **options)
 
     @cached_property
     def packed(self) -> bytes:

@@ -1,4 +1,6 @@
+import ast
 import dataclasses
+import re
 
 import pandas as pd
 import pytest
@@ -20,6 +22,20 @@ def read(tmp_path):
         return read_data(oc.compile(model), data, columns)[1]
 
     return read
+
+
+@pytest.fixture
+def cures(read):
+    """The table is refused. Gives the `columns=` that the message offers, added to those given."""
+
+    def cures(model, data, message, columns=None, row=None):
+        with pytest.raises(oc.DataError, match=message) as error:
+            read(model, data, columns)
+        assert row in (None, error.value.row)
+        offered = re.findall(r"columns=(\{.*?\})", str(error.value))
+        return [(columns or {}) | ast.literal_eval(cure) for cure in offered]
+
+    return cures
 
 
 @pytest.fixture(scope="session")

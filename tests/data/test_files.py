@@ -1,6 +1,9 @@
 """Files as people save them give the clean file's dataset, or a message with the cause."""
 
+import bz2
+import gzip
 import io
+import lzma
 import re
 
 import numpy as np
@@ -56,6 +59,10 @@ VARIANTS = {
     "unused text": lambda text: text.replace("\n", ',"Zoë, 1,5"\n'),
     "trailing separator": each_line(lambda line: line + ","),
     "Windows-1252 title": lambda text: ("Étude\n" + text).encode("cp1252"),
+    "Unicode text": lambda text: text.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+    "units": header(lambda line: re.sub("(?i)(time)", r"\1 (h)", line).replace("wt", "Wt [kg]")),
+    "units, aligned": lambda text: re.sub("(?i)(time)", r"\1 (h)", text.replace(",", "  ")),
+    "notes with a date": lambda text: "ID,Date,By\n12,2024-03-01,AB\n\n" + text,
     "minus sign": lambda text: text.replace("-3", "−3"),
     "row names": lambda text: pd.read_csv(io.StringIO(text), dtype=str).to_string(),
 }
@@ -113,13 +120,12 @@ def test_a_late_odd_cell_in_a_long_file(read):
         ("time,x\n", "no rows", None),
         ("time,x", "no rows", None),
         (b"\x89PNG\r\n\x1a\n\0\0\0", "binary", None),
-        ("time,x\n0,1\n".encode("utf-16"), "UTF-16", None),
         ("time,x," + "y" * 200_000, "longer than", None),
         ("title\nDay,x\n0,1\n", "no column 'time'.*'Day', 'x'", None),
-        ("time (h);x\n0;1\n", r"'time \(h\)', 'x'", None),
         ("time,x,x\n0,1,2\n", "could each be 'x'", None),
         ("Time,TIME,x\n0,1,2\n", "could each be 'time'", None),
         ('time,x\n0,1\n1,"1,234"\n', "thousands", 3),
+        ("time;x\n0;980\n1;1.200\n", "thousands", 3),
         ("time;x\n0;1\n1;1,234\n", "thousands", 3),
         ("time;x\n0,5;1\n1;1.234\n", "thousands", 3),
         ("time;x\n0;1.5\n1;2.5\n2;1,5\n", "another decimal mark", 4),
@@ -131,16 +137,12 @@ def test_a_late_odd_cell_in_a_long_file(read):
         ('time,x,y\n0,1,2\n1,2,"a\n', "never closed", 3),
         ("title\n\ntime,x\n0,1\n\n1,BLQ\n", "'BLQ' is not a number", 6),
         ("time,x\n0,1\n1,inf\n", "finite", 3),
-        ("Time (h),x (mg)\n0,1\n", r"'Time \(h\)', 'x \(mg\)'", None),
-        ("Time (h)\tx (mg)\n0\t1\n", r"'Time \(h\)', 'x \(mg\)'", None),
         ("time,x\n0,1\n,2\n3,4\n", "no time", 3),
         ("time,x\n<1,1\n", "only a measurement", 2),
-        ("time,x\n08:30,1\n", "'08:30' is not a number", 2),
         ("time,x\n0,1\n1,2\nTotal,3\n", "'Total' is not a number", 4),
         ("id,time,x\n1,0,1\n1,1,2\nTotal,1,3\n", "sum up", 4),
         ("id,time,x\n1,0,1\n,1,2\n", "no id", 3),
         ("id,time,x\n1,0,1\n#1,1,2\n", "commented out", 3),
-        ("id,time,x\nMüller,0,1\nMöller,1,2\n".encode("cp1252"), "UTF-8", 2),
     ],
     ids=lambda value: str(value)[:30],
 )
@@ -158,9 +160,9 @@ def test_what_is_refused(read, text, message, row):
         (np.ones((3, 2)), "must be the path"),
         ({"time": [0, 1], "x": [1]}, "differ in length"),
         ({"time": [0, 1], "x": [[1], [2, 3]]}, "flat list"),
-        ({"time": pd.date_range("2020", periods=2), "x": [1, 2]}, "plain numbers"),
-        ({"time": pd.date_range("2020", periods=2, tz="UTC"), "x": [1, 2]}, "number"),
+        ({"x": pd.date_range("2020", periods=2), "time": [1, 2]}, "plain numbers"),
         ({"time": [0, 1], "x": [1j, 2]}, "plain numbers"),
+        ({"time": [0, 1], "x": ["980", "1.200"]}, "thousands"),
         ({"time": [0, 1], "x": [1.5, "1,234"]}, "thousands"),
         ({"time": np.broadcast_to(0.0, 10_000_001), "x": 1}, "10,000,000 rows"),
     ],
@@ -185,3 +187,27 @@ def test_unreadable_files(read, tmp_path):
     for name, message in (cases | {"cut.xlsx": "not a whole", "two.xlsx": "'a', 'b'"}).items():
         with pytest.raises(oc.DataError, match=message):
             read("dx = -k*x", tmp_path / name)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16"])
+def test_letters_and_units_survive_each_encoding(read, encoding):
+    data = read("dx = -x", "id;t/min;X [µg/L]\nMüller;0;1\nMöller;1;2\n".encode(encoding))
+    assert data.ids == ("Möller", "Müller")
+    assert (data.clock.unit, data.account.units) == ("min", {"x": "µg/L"})
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_packed_files_and_parquet(read, assert_same, tmp_path, layout):
+    text, clean = LAYOUTS[layout].encode(), read(MODEL, LAYOUTS[layout])
+    for ending, packer in {"gz": gzip, "bz2": bz2, "XZ": lzma}.items():
+        (path := tmp_path / f"data.csv.{ending}").write_bytes(packer.compress(text))
+        assert_same(read(MODEL, path), clean)
+        path.write_bytes(packer.compress(text)[:-9])
+        with pytest.raises(oc.DataError, match="cannot be unpacked"):
+            read(MODEL, path)
+    with (path := tmp_path / "run [1].parquet").open("wb") as stream:
+        pl.read_csv(text).write_parquet(stream)
+    assert_same(read(MODEL, path), clean)
+    path.write_bytes(path.read_bytes()[:-9])
+    with pytest.raises(oc.DataError, match="not a whole Parquet"):
+        read(MODEL, path)

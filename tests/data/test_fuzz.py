@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import odecomp as oc
-from odecomp.data import Timeline, read_data, read_design
+from odecomp.data import Cleaned, Timeline, read_data, read_design
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
 FUZZ = settings(max_examples=300, deadline=None, derandomize=True, database=None)
@@ -28,26 +28,40 @@ PLAUSIBLE = {
     "y": [1, 0.5, None],
     "u": [1, 1, 2, None],
     "g": ["a", "b", None],
-    "evid": [0, 0, 0, 1, 2, 3, 4],
-    "amt": [0, 0, None, 5],
+    "evid": [0, 0, 0, 1, 2, 3, 4, 101, 10101, 90110],
+    "amt": [0, 0, None, 5, 5, -5],
     "rate": [0, 0, 0, -1, -2, 1],
     "ii": [0, 0, 2],
     "addl": [0, 0, 2],
     "ss": [0, 0, 1, 2],
     "cmt": [1, "x", None],
-    "mdv": [0, 1],
+    "mdv": [0, 1, 101],
     "cens": [0, 0, 1],
     "dv": [1, 2, None],
     "dvid": [1, "x", "y", None],
     "name": ["x", "y", "u"],
     "value": [1, 2],
     "dose": [0, 1],
+    "dur": [0, None, 2, "0:30"],
+    "occ": [1, 2, None],
+    "Subject": [1, 2, "C1"],
+    "run": ["a", "b"],
+    "loq": [0.5, None],
+    "x.1": [1, None],
+    "date": ["2024-03-01", "2024-03-02T08:00Z", "01/03/24", 45000, None],
 }
+TIMES = [
+    *[[0, 1, 2, 5]] * 4,
+    ["8:00", "9:30", "23:00"],
+    ["2024-03-01", "2024-03-02 08:00", "2024-04-01"],
+    ["13/03/2024", "01/04/2024"],
+]
 ODD = st.one_of(
     st.sampled_from(
         ["", ".", "NA", "1,5", "1,234", "<", ">2", "#", '"', "007", 1e308, -1e308, 1e-320]
     ),
     st.sampled_from([True, 10**400, 1j, b"x", (1, 2), {}, np.datetime64("2020"), "\ud800"]),
+    st.sampled_from(["BLQ", "ND", "8:30", "25:00", "2 h", "1 Mar 2024", "2024-13-01", "C", "@1"]),
     st.floats(),
     st.text(max_size=3),
 )
@@ -57,9 +71,8 @@ ODD = st.one_of(
 def tables(draw):
     rows = draw(st.integers(1, 6))
     names = draw(st.lists(st.sampled_from(sorted(PLAUSIBLE)), max_size=5))
-    choices = {"time": [0, 1, 2, 5]} | {
-        name: PLAUSIBLE[name] for name in ("x", "y", "u", "g", *names)
-    }
+    times = draw(st.sampled_from(TIMES))
+    choices = {"time": times} | {name: PLAUSIBLE[name] for name in ("x", "y", "u", "g", *names)}
     table = {name: [draw(st.sampled_from(c)) for _ in range(rows)] for name, c in choices.items()}
     for name in draw(st.lists(st.sampled_from(sorted(table)), max_size=2)):
         table[name][draw(st.integers(0, rows - 1))] = draw(ODD)
@@ -79,7 +92,7 @@ def read_both_ways(text, source, assert_same):
         return
     assert np.isfinite(dataset.observed.value).all()
     assert np.isfinite(dataset.pieces.value).all()
-    assert_same(read_data(model, dataset.table)[1], dataset)
+    assert_same(read_data(model, Cleaned(dataset.table))[1], dataset)
 
 
 @FUZZ

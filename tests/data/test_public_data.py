@@ -3,6 +3,8 @@
 import pandas as pd
 import pytest
 
+import odecomp as oc
+
 ORAL = "dA = -ka*A; dC = ka*A - k*C"
 CURVE = "dx = -k*x; {} ~ normal(x, s)"
 PATHWAY = "dparent = -k*parent; dm1 = k*parent"
@@ -68,3 +70,41 @@ def test_every_measurement_arrives(
     assert sorted(data.observed.value) == pytest.approx(sorted(samples[measured].stack().dropna()))
     assert (data.subjects, len(data.doses.time)) == (subjects, doses)
     assert_same(read(model, data.table), data)
+
+
+@pytest.mark.parametrize("header", ["Subject", "SUBJ", "CID", "run", "Tier"])
+def test_theophylline_under_another_header(shared, read, cures, assert_same, header):
+    model, frame = f"{ORAL}; conc ~ normal(C, s)", pd.read_csv(shared / "data/theo_sd/data.csv")
+    renamed = frame.rename(columns={"ID": header})
+    columns = cures(model, renamed, "start again")[0] if header in ("run", "Tier") else None
+    assert_same(read(model, renamed, columns), read(model, frame))
+
+
+def trial(shared, name, published):
+    folder = shared / "trials"
+    edited = pd.read_csv(folder / f"{name}.csv")
+    return oc.compile(folder / f"{name}.ode"), edited, folder / "as_published" / published
+
+
+def test_mavoglurant_as_published(shared, read, assert_same):
+    model, edited, published = trial(shared, "mavoglurant", "mavoglurant.csv")
+    by_resets = read(model, edited.drop(columns="OCC"))
+    assert len(by_resets.segments.start) == 198
+    assert_same(read(model, published), by_resets, table=False)
+    shuffled = pd.read_csv(published).sample(frac=1, random_state=1)
+    assert_same(read(model, shuffled), by_resets, table=False)
+
+
+def test_neutrophils_as_published(shared, read):
+    model, edited, published = trial(shared, "neutrophils", "wbcSim.csv")
+    found, right = read(model, published), read(model, edited)
+    assert found.observed.value.tolist() == right.observed.value.tolist()
+    for name in ("segment", "time", "state", "amount", "rate"):
+        assert getattr(found.doses, name) == pytest.approx(getattr(right.doses, name))
+
+
+def test_quinidine_as_published(shared, read, cures, assert_same):
+    model, edited, published = trial(shared, "quinidine", "Quinidine.csv")
+    columns = cures(model, published, "looks like doses")[0]
+    columns = cures(model, published, "steady state", columns)[0]
+    assert_same(read(model, published, columns), read(model, edited))

@@ -39,12 +39,15 @@ class DoseSteps:
 
     def affected(self, modifier: Modifier) -> Bools:
         """The doses to which a modifier of their state applies."""
-        return self.doses.rate == MODELLED[modifier] if modifier in MODELLED else ~self.constant
+        if modifier not in MODELLED:
+            return ~self.constant
+        return (self.doses.rate == MODELLED[modifier]) & (self.doses.duration == 0)
 
     def defaults(self) -> dict[Modifier, Floats]:
         ones = np.ones_like(self._time)
         rate = np.where(self.doses.rate > 0, self.doses.rate, 1.0)[:, None]
-        return {"lag": 0 * ones, "bioavailability": ones, "rate": rate, "duration": ones}
+        duration = np.where(self.doses.duration > 0, self.doses.duration, 1.0)[:, None]
+        return {"lag": 0 * ones, "bioavailability": ones, "rate": rate, "duration": duration}
 
     def steps(self, modifiers: dict[Modifier, Floats]) -> tuple[list[Steps], Bools]:
         """The steps, and where a dose is impossible. That one comes at once, with a NaN value."""

@@ -1,6 +1,7 @@
 """Model expressions at fixed moments of the data, for any parameter values."""
 
 from collections.abc import Iterable, Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,12 @@ from odecomp.language.model import TIME, Model
 
 def names_in(expressions: Iterable[sympy.Expr]) -> set[str]:
     return {symbol.name for expression in expressions for symbol in expression.free_symbols}
+
+
+def deciding_inputs(model: Model) -> set[str]:
+    """The inputs of the equations and the initial values, on which the curves depend."""
+    starts = [getattr(value, "arguments", (value,)) for value in model.initial.values()]
+    return names_in([*model.rhs, *chain(*starts)]) & set(model.inputs)
 
 
 class Formulas:

@@ -1,21 +1,22 @@
-"""Frames, dicts and files as a `Table`."""
+"""Frames and dicts as a `Table`."""
 
 import os
 from collections.abc import Mapping
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from odecomp.data.files.header import Vocabulary, clean_name
+from odecomp.data.files.moments import is_time
+from odecomp.data.files.names import clean_name, distinct_names, loose, split_unit
 from odecomp.data.files.table import Table, check_size
-from odecomp.data.files.text import read_file
 from odecomp.errors import DataError
 
 
 def is_table(data: Any) -> bool:
+    if isinstance(data, str) and is_time(data) and not os.path.exists(data):  # one date
+        return False
     named = getattr(getattr(data, "dtype", None), "names", None)
     return bool(named) or isinstance(data, str | os.PathLike | Mapping) or _is_frame(data)
 
@@ -26,37 +27,42 @@ def _is_frame(data: Any) -> bool:
     )
 
 
-def open_table(data: Any, vocabulary: Vocabulary) -> Table:
-    if not is_table(data):
-        raise DataError(
-            "the data must be the path of a file, a pandas or polars frame, or a dict of arrays, "
-            f"not {type(data).__name__}"
-        )
-    if isinstance(data, str | os.PathLike):
-        return read_file(Path(os.path.expanduser(data)), vocabulary)
+def read_frame(data: Any) -> Table:
     if isinstance(data, pd.DataFrame):
         return _from_pandas(data)
     if isinstance(data, Mapping):
         return _from_mapping(data)
     if _is_frame(data):
         frame = data.lazy().collect()
-        return _table(frame.columns, lambda i: frame.to_series(i).to_numpy(), len(frame))
+        return _table(frame.columns, lambda i: _from_polars(frame.to_series(i)), len(frame))
     return _from_mapping({name: data[name] for name in data.dtype.names})
 
 
 def _table(names: Any, fetch: Any, rows: int) -> Table:
     check_size(rows)
-    return Table([clean_name(name) for name in names], cache(fetch), np.arange(1, rows + 1))
+    return Table(distinct_names(map(clean_name, names)), cache(fetch), np.arange(1, rows + 1))
+
+
+def _from_polars(column: Any) -> Any:
+    zone = getattr(column.dtype, "time_zone", None)
+    cells = column.to_numpy()
+    return pd.DatetimeIndex(cells, tz="UTC").tz_convert(zone).array if zone else cells
 
 
 def _from_pandas(frame: pd.DataFrame) -> Table:
-    """A named index counts as columns."""
-    own = frame.columns.tolist()
-    levels = [name for name in frame.index.names if name is not None and name not in own]
+    """A named index counts as columns, and so does one of dates or durations."""
+    own, index = frame.columns.tolist(), frame.index
+    if index.nlevels == 1 and index.name is None:
+        # Beside an index of dates, a column T is a temperature or a state.
+        stems = {split_unit(str(name))[0] for name in own} - {"T"}
+        untimed = {"time", "t", "date"}.isdisjoint(map(loose, stems))
+        if untimed and isinstance(index, pd.DatetimeIndex | pd.PeriodIndex | pd.TimedeltaIndex):
+            index = index.rename("time")
+    levels = [name for name in index.names if name is not None and name not in own]
 
-    def fetch(position: int) -> np.ndarray:
+    def fetch(position: int) -> Any:
         if position >= len(own):
-            return _array(frame.index.get_level_values(levels[position - len(own)]))
+            return _array(index.get_level_values(levels[position - len(own)]))
         return _array(frame[own[position]] if frame.columns.is_unique else frame.iloc[:, position])
 
     return _table([*own, *levels], fetch, len(frame))
@@ -81,7 +87,12 @@ def _from_mapping(data: Mapping[Any, Any]) -> Table:
     return _table(names, lambda i: arrays[i] if arrays[i].ndim else arrays[i].repeat(rows), rows)
 
 
-def _array(column: Any) -> np.ndarray:
+def _array(column: Any) -> Any:
+    kind = getattr(column, "dtype", None)
+    if isinstance(kind, pd.PeriodDtype):
+        return pd.PeriodIndex(column).to_timestamp().to_numpy()
+    if isinstance(kind, pd.DatetimeTZDtype):
+        return pd.DatetimeIndex(column).array
     if isinstance(column, np.ma.MaskedArray):
         return np.array(column.tolist(), object)
     array = column.to_numpy() if isinstance(column, pd.Series) else np.asarray(column)

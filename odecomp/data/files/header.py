@@ -1,12 +1,14 @@
 """Finding a file's header row and separator from the columns that the model needs."""
 
 import csv
+import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import NamedTuple
 
-from odecomp.data.files.table import NUMBER, loose
+from odecomp.data.files.moments import is_time
+from odecomp.data.files.names import Vocabulary, clean_name
+from odecomp.data.files.table import NUMBER
 
 #: A header must stand within this many lines of the top.
 HEAD_LINES = 200
@@ -14,30 +16,17 @@ WHITESPACE = r"\s+"
 _MARKS = ",\t;|"
 
 
-@dataclass(frozen=True)
-class Vocabulary:
-    """The column names that mean something, in their `loose` form."""
-
-    #: Names for the time column, best first.
-    time: tuple[str, ...]
-    known: frozenset[str]
-    #: Columns of text, which must not be turned into numbers.
-    labels: frozenset[str]
-
-    def time_position(self, names: Sequence[str]) -> int | None:
-        keys = [loose(name) for name in names]
-        return next((keys.index(name) for name in self.time if name in keys), None)
-
-
 class Score(NamedTuple):
     """How much a row looks like the header. Scores compare field by field."""
 
     names_time: bool = False
-    #: It has two known names, and a number stands under the time.
+    #: It has two known names, and a time stands under the time.
     certain: bool = False
     known_names: int = 0
     time_below: bool = False
     names: int = 0
+    #: Its only name for the time is one for dates.
+    by_date: bool = False
 
 
 class Header(NamedTuple):
@@ -45,10 +34,6 @@ class Header(NamedTuple):
     #: Counts from 0.
     line: int
     names: list[str]
-
-
-def clean_name(name: object) -> str:
-    return str(name).strip().lstrip("#\ufeff").strip()
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -72,6 +57,7 @@ def best_separator(lines: Sequence[str], vocabulary: Vocabulary) -> tuple[str, H
     line = lines[spaced.line]
     if line.split()[:1] == ["#"]:
         spaced = spaced._replace(names=spaced.names[1:])
+    spaced = spaced._replace(names=_with_units(spaced.names))
     # The spaces in "Time (h),Conc (mg/L)" separate nothing.
     below = next((row for row in lines[spaced.line + 1 :] if row.strip()), "")
     aligned = len(split(below, WHITESPACE)) == len(spaced.names)
@@ -80,17 +66,31 @@ def best_separator(lines: Sequence[str], vocabulary: Vocabulary) -> tuple[str, H
     return WHITESPACE, spaced
 
 
+def _with_units(words: list[str]) -> list[str]:
+    """Where spaces separate the columns, a word in brackets belongs to the name before it."""
+    names: list[str] = []
+    for word in words:
+        if names and re.fullmatch(r"\(.+\)|\[.+\]", word):
+            names[-1] += f" {word}"
+        else:
+            names.append(word)
+    return names
+
+
 def best_header(rows: Iterable[list[str]], vocabulary: Vocabulary) -> Header:
     """The first of the rows that look most like a header."""
     best = Header(Score(), 0, [])
     filled = ((line, cells) for line, cells in enumerate(rows) if any(cells))
     for (line, cells), (_, below) in pairwise(chain(filled, [(0, [])])):
         names = [clean_name(cell) for cell in cells]
-        known = sum(loose(name) in vocabulary.known for name in names)
+        keys = list(map(vocabulary.key, names))
+        known = sum(key in vocabulary.known for key in keys)
         at = vocabulary.time_position(names)
-        timed = at is not None and any(map(NUMBER.fullmatch, below[at : at + 1]))
+        timed = at is not None and any(is_time(cell.lstrip("#@Cc")) for cell in below[at : at + 1])
         words = sum(bool(name) and not NUMBER.fullmatch(name) for name in names)
-        score = Score(at is not None, timed and known > 1, known, timed, words)
+        by_date = at is not None and keys[at] in vocabulary.dates
+        certain = timed and known > 1 and not (by_date and vocabulary.amounts.isdisjoint(keys))
+        score = Score(at is not None, certain, known, timed, words, by_date)
         if not best.names or score > best.score:
             best = Header(score, line, names)
         if score.certain:

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from odecomp.arrays import Bools, Floats, Ints
+from odecomp.data.files.names import split_unit
 from odecomp.errors import DataError
 
 MAX_ROWS = 10_000_000
@@ -22,14 +23,24 @@ MISSING_NUMBER = (*MISSING, "na", "NaN", "nan", "NAN", "N/A", "n/a", "#N/A", "NU
 NUMBER = re.compile(r"[+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?")
 #: 1,234 or 1.234: the mark could also separate thousands.
 GROUPED = re.compile(r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}")
-_CENSORING = {"<": 1, ">": -1}
+#: The marks of `Table.measurements`. A value that was not detected is below a limit of its own.
+BELOW, ABOVE, UNDETECTED = 1, -1, 2
+_SIGN = re.compile(r"([<≤>≥]?)=?\s*(.*)", re.S)
+_CENSORING = {"": 0, "<": BELOW, "≤": BELOW, ">": ABOVE, "≥": ABOVE}
+#: Words for a censored value, in lower case and without spaces or punctuation.
+_LIMIT_WORDS = {
+    BELOW: re.compile(r"(<|b|below)(l?loq|lq|ql|limit.*)|l?loq|n[o]?t?q(uantifi.*)?"),
+    ABOVE: re.compile(r"(>|a|above)(u?loq|lq|ql|limit.*)|uloq"),
+    UNDETECTED: re.compile(r"(<|b|below)(l?lod|ld|m?dl)|lod|nd|(not|non|un)detect.*"),
+}
 _ROWS_SHOWN = 5
 _TEXT_SHOWN = 40
+_SAMPLE = 200
 
 
-def loose(name: str) -> str:
-    """The form in which names are compared when case is ignored."""
-    return unicodedata.normalize("NFKC", name).casefold()
+def passing(names: Mapping[str, Any] | None = None, **more: Any) -> str:
+    """A cure, in a form that can be pasted into the call."""
+    return f"columns={dict(names or {}) | more!r}"
 
 
 def shown(cell: object) -> str:
@@ -70,6 +81,15 @@ class Table:
     decimal_comma: bool = False
     #: The column whose label a message about a row should give.
     id_column: str | None = None
+    sheet: str | None = None
+    #: By column, from a row of units under the header.
+    units: Mapping[str, str] = field(default_factory=dict)
+    #: By column, the first row with a formula whose value the workbook does not hold.
+    uncomputed: Mapping[str, int] = field(default_factory=dict)
+    #: For the column at a position, the numbers of the rows whose `.` was parsed as missing.
+    dotted_rows: Callable[[int], Ints] | None = None
+    #: What the summary should say about how the table was read.
+    remarks: tuple[str, ...] = ()
     _labels: dict[str, Labels] = field(default_factory=dict)
 
     def __len__(self) -> int:
@@ -81,6 +101,18 @@ class Table:
     def keeping(self, kept: Bools) -> "Table":
         fetch = self.fetch
         return replace(self, fetch=lambda i: fetch(i)[kept], rows=self.rows[kept], _labels={})
+
+    def adding(self, name: str, cells: Any) -> "Table":
+        fetch, last = self.fetch, len(self.names)
+        return replace(
+            self, names=[*self.names, name], fetch=lambda i: cells if i == last else fetch(i)
+        )
+
+    def remarking(self, remark: str) -> "Table":
+        return replace(self, remarks=(*self.remarks, remark))
+
+    def unit(self, column: str) -> str | None:
+        return split_unit(column)[1] or self.units.get(column)
 
     def refuse(self, bad: Bools, column: str | None, message: str) -> None:
         """Raise if any row is bad. `{cell}` in the message stands for the first one's content."""
@@ -105,12 +137,31 @@ class Table:
         cells = self.cells(column)
         if cells.dtype.kind != "O":
             return ~pd.isna(cells)
-        codes, texts = _distinct(cells)
+        codes, texts = distinct(cells)
         return np.array([*(text not in MISSING_NUMBER for text in texts), False])[codes]
+
+    def dotted(self, column: str) -> Bools:
+        """Where the column holds a `.`, which NONMEM reads as 0."""
+        if self.dotted_rows is not None:
+            return np.isin(self.rows, self.dotted_rows(self.names.index(column)))
+        codes, texts = distinct(self.cells(column))
+        return Labels(codes, texts).lookup([text == "." for text in texts], False)
+
+    def holds_numbers(self, column: str) -> bool:
+        """Whether the column has numbers and little else, to judge by its first cells."""
+        cells = self.cells(column)
+        if cells.ndim != 1 or cells.dtype.kind not in "fiuO":
+            return False
+        if cells.dtype.kind != "O":
+            return not np.isnan(np.fmax.reduce(cells, initial=np.nan, dtype=float))
+        first = cells[:_SAMPLE] if pd.notna(cells[:_SAMPLE]).any() else cells[pd.notna(cells)]
+        texts = [text for text in distinct(first[:_SAMPLE])[1] if text not in MISSING_NUMBER]
+        plain = sum(bool(NUMBER.fullmatch(text)) for text in texts)
+        return plain > sum(not _signed(text)[0] for text in texts) / 2
 
     def labels(self, column: str) -> Labels:
         if column not in self._labels:
-            codes, texts = _distinct(self.cells(column))
+            codes, texts = distinct(self.cells(column))
             levels = [text for text in dict.fromkeys(texts) if text not in MISSING]
             if len(levels) < len(texts):
                 merged = {level: code for code, level in enumerate(levels)}
@@ -118,7 +169,7 @@ class Table:
             labels = Labels(codes, levels)
             if "\ufffd" in "".join(levels):
                 garbled = labels.lookup(["\ufffd" in level for level in levels], False)
-                self.refuse(garbled, column, "{cell} is not UTF-8 text. Save the file as CSV UTF-8")
+                self.refuse(garbled, column, "{cell} has lost a letter. Save the file as CSV UTF-8")
             self._labels[column] = labels
         return self._labels[column]
 
@@ -130,19 +181,19 @@ class Table:
         return values
 
     def measurements(self, column: str, wanted: Bools | bool = True) -> tuple[Floats, Ints | None]:
-        """The wanted rows as `numbers`, with `<0.05` allowed: 1 marks each `<`, -1 each `>`."""
+        """The wanted rows as `numbers`, and a mark on each `<0.05`, `>10` or, with NaN, `BLQ`."""
         cells, censored = self.cells(column), None
         if cells.dtype.kind in "fiub":
             values = cells.astype(float)
-            values[np.logical_not(wanted)] = np.nan
+            if wanted is not True:
+                values[np.logical_not(wanted)] = np.nan
         elif cells.dtype.kind in "OUST":
             values, censored = self._parse(
                 np.where(wanted, np.asarray(cells, object), np.nan), column
             )
         else:
             raise DataError(
-                f"the column holds {cells.dtype} values. Give plain numbers, such as hours "
-                "since the start",
+                f"the column holds {cells.dtype} values. Give plain numbers",
                 self.file,
                 column=column,
             )
@@ -153,16 +204,13 @@ class Table:
         """pandas reads the plain numbers. Whatever it leaves is read once for each spelling."""
         values = plain_numbers(cells)
         left = np.flatnonzero(np.isnan(values))
-        codes, texts = _distinct(cells[left])
-        signs = [_CENSORING.get(text[:1], 0) for text in texts]
-        digits = [
-            text[abs(sign) :].strip().replace("−", "-")
-            for text, sign in zip(texts, signs, strict=True)
-        ]
+        codes, texts = distinct(cells[left])
+        parts = list(map(_signed, texts))
+        signs, digits = [sign for sign, _ in parts], [number for _, number in parts]
         odd = Labels(codes, texts)
         unread = [
-            not (text in MISSING_NUMBER or NUMBER.fullmatch(d))
-            for text, d in zip(texts, digits, strict=True)
+            not (text in MISSING_NUMBER or NUMBER.fullmatch(number) or (sign and number == "nan"))
+            for text, (sign, number) in zip(texts, parts, strict=True)
         ]
         if any(unread):
             self.fail(
@@ -172,8 +220,10 @@ class Table:
                 "thousands, or leave the cell empty. A value below a limit is written like <0.05",
             )
         numbers = [d if NUMBER.fullmatch(d) else "nan" for d in digits]
-        if self.decimal_comma or any("," in number for number in numbers):
-            self._check_marks(cells, column)
+        sample = [cell.strip() for cell in cells[:_SAMPLE] if isinstance(cell, str)]
+        comma = self.decimal_comma or points_group(sample)
+        if comma or any("," in number for number in numbers):
+            self._check_marks(cells, column, comma)
         values[left] = odd.lookup([float(n.replace(",", ".")) for n in numbers], np.nan)
         if not any(signs):
             return values, None
@@ -181,11 +231,11 @@ class Table:
         censored[left] = odd.lookup(signs, 0)
         return values, censored
 
-    def _check_marks(self, cells: np.ndarray, column: str) -> None:
+    def _check_marks(self, cells: np.ndarray, column: str, comma: bool) -> None:
         """Refuse decimal marks that could be read in two ways."""
         # A number that a spreadsheet or frame holds as such has no spelling.
-        codes, texts = _distinct(np.where([isinstance(c, str) for c in cells], cells, np.nan))
-        digits = [text.lstrip("<> ").replace("−", "-") for text in texts]
+        codes, texts = distinct(np.where([isinstance(c, str) for c in cells], cells, np.nan))
+        digits = [_signed(text)[1] for text in texts]
         commas = [d for d in digits if "," in d]
         points = [d for d in digits if "." in d and d != "."]
         cure = "Write numbers with a decimal point and nothing between the thousands"
@@ -195,7 +245,7 @@ class Table:
                 "{cell} has another decimal mark than the rest of its column",
             )
         else:
-            marked = points if self.decimal_comma else commas
+            marked = points if comma else commas
             settled = not all(map(GROUPED.fullmatch, marked))
             doubtful, message = (
                 [] if settled else marked,
@@ -204,6 +254,28 @@ class Table:
         chosen = set(doubtful)
         bad = Labels(codes, texts).lookup([d in chosen for d in digits], False)
         self.refuse(bad, column, f"{message}. {cure}")
+
+
+def points_group(texts: list[str]) -> bool:
+    """Whether the points seem to separate thousands, as in 1.200 beside 980."""
+    marked = [text for text in texts if "." in text and NUMBER.fullmatch(text)]
+    if not marked or not all(map(GROUPED.fullmatch, marked)):
+        return False
+    hundreds = [int(text) for text in texts if len(text) == 3 and text.isdecimal()]
+    return max(hundreds, default=0) > max(10, *(abs(float(text)) for text in marked))
+
+
+def _signed(text: str) -> tuple[int, str]:
+    """A cell's mark of censoring, and its number. A word such as BLQ has the number nan."""
+    if NUMBER.fullmatch(text):
+        return 0, text
+    text = text.replace("−", "-")
+    word = re.sub(r"[\s._-]", "", text.lower())
+    for mark, words in _LIMIT_WORDS.items():
+        if words.fullmatch(word):
+            return mark, "nan"
+    sign, number = _SIGN.findall(text)[0]
+    return _CENSORING[sign], number if number != "nan" else ""
 
 
 def plain_numbers(cells: Any) -> Floats:
@@ -219,24 +291,24 @@ def plain_numbers(cells: Any) -> Floats:
     return values.astype(float)
 
 
-def _distinct(cells: Any) -> tuple[Ints, list[str]]:
+def distinct(cells: Any) -> tuple[Ints, list[str]]:
     """Each cell's index into the column's distinct cells as text, or -1 for an empty one."""
     if isinstance(cells, pd.Categorical):
-        codes, distinct = cells.codes.astype(np.int64), cells.categories.to_numpy()
-        present = np.zeros(len(distinct) + 1, bool)
+        codes, kinds = cells.codes.astype(np.int64), cells.categories.to_numpy()
+        present = np.zeros(len(kinds) + 1, bool)
         present[codes] = True
         if not present[:-1].all():
             codes = np.append(np.cumsum(present[:-1]) - 1, -1)[codes]
-        distinct = distinct[present[:-1]].tolist()
-        if "".join(distinct).isascii():
-            return codes, list(map(str.strip, distinct))
+        kinds = kinds[present[:-1]].tolist()
+        if "".join(kinds).isascii():
+            return codes, list(map(str.strip, kinds))
     else:
         try:
-            codes, distinct = pd.factorize(cells)
+            codes, kinds = pd.factorize(cells)
         except TypeError:  # lists and the like, which the caller will refuse by their text
-            codes, distinct = pd.factorize(np.array([str(cell) for cell in cells], object))
-        distinct = distinct.tolist()
-    return codes.astype(np.int64, copy=False), list(map(_text, distinct))
+            codes, kinds = pd.factorize(np.array([str(cell) for cell in cells], object))
+        kinds = kinds.tolist()
+    return codes.astype(np.int64, copy=False), list(map(_text, kinds))
 
 
 def _text(cell: object) -> str:

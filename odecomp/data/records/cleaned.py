@@ -1,15 +1,22 @@
 """The columns that were used, under names that need no `columns=` to be read again."""
 
+from typing import Any
+
 import numpy as np
 
 from odecomp.arrays import Floats, Ints
 from odecomp.data.files.table import Labels, Table
 from odecomp.data.records.dosing import Dosing
-from odecomp.data.records.layout import Layout, censoring_name, own_names
+from odecomp.data.records.layout import Layout
 from odecomp.data.records.measurements import Measurements, Series
+from odecomp.data.records.options import censoring_name, own_names
 from odecomp.language.model import Model
 
 Column = np.ndarray | Labels
+
+
+class Cleaned(dict[str, Any]):
+    """The columns of `Dataset.table`. They are read as they stand, with no guess and no lint."""
 
 
 def cleaned_columns(
@@ -54,8 +61,13 @@ def _spelling(role: str, taken: set[str]) -> str:
 def _dosing_columns(model: Model, layout: Layout, dosing: Dosing | None) -> dict[str, Column]:
     if dosing is None:
         return {}
-    columns = {role: values for role, values in vars(dosing).items() if role in layout.roles}
-    if "cmt" in layout.roles:
+    # A classic event id also gives what the table has no column for.
+    columns: dict[str, Column] = {
+        role: values
+        for role, values in vars(dosing).items()
+        if role in layout.roles or (role in ("rate", "ss", "dur") and values.any())
+    }
+    if "cmt" in layout.roles or dosing.state.any():
         columns["cmt"] = Labels(np.where(dosing.doses, dosing.state, -1), list(model.states))
     return columns
 

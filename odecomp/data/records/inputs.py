@@ -1,21 +1,18 @@
 """Inputs: from scattered cells to a value for each row and a piecewise linear curve."""
 
 from dataclasses import dataclass
-from itertools import chain
 
 import numpy as np
 
 from odecomp.arrays import Bools, Floats, Ints
 from odecomp.data.dataset import EARLY, LATE, InputPieces, Segments, take
-from odecomp.data.events.formulas import names_in
-from odecomp.data.files.table import Table, loose, shown
+from odecomp.data.events.formulas import deciding_inputs
+from odecomp.data.files.table import Table
 from odecomp.data.records.layout import Layout, absent
+from odecomp.data.records.levels import check_levels, indicator
 from odecomp.data.records.ordering import Ordering
 from odecomp.data.sorting import ends, latest, soonest, starts
-from odecomp.errors import DataError, did_you_mean
 from odecomp.language.model import Input, Model
-
-_LEVELS_SHOWN = 10
 
 
 @dataclass(frozen=True)
@@ -28,37 +25,41 @@ class _Curve:
 
 
 def read_inputs(
-    model: Model, table: Table, layout: Layout, stacked: dict[str, Floats], whole: bool
+    model: Model, table: Table, layout: Layout, stacked: dict[str, Floats], whole: bool, raw: bool
 ) -> list[Floats]:
     """Each input's cells, with NaN where missing. Only a `whole` table must hold every level."""
-    cells = []
-    for source in model.inputs.values():
+    cells, sources = [], model.inputs.values()
+    for source in sources:
         column = layout.inputs.get(source.column)
         if column is not None and source.level is not None:
-            cells.append(_indicator(table, column, source.level, whole))
+            cells.append(indicator(table, column, source.level))
         elif column is not None:
             cells.append(table.numbers(column))
+            if raw and not {"dv", "amt", "evid"}.isdisjoint(layout.roles):
+                _check_dots(table, column, cells[-1])
         elif source.column in stacked and source.level is None:
             cells.append(stacked[source.column])
         else:
-            raise absent(table, source.column, layout.columns, "that input")
+            raise absent(table, source.column, layout.options, "that input")
+    for name, column in layout.inputs.items():
+        compared = [s.level for s in sources if s.column == name and s.level is not None]
+        if compared and raw:
+            check_levels(table, column, compared, whole)
     return cells
 
 
-def _indicator(table: Table, column: str, level: str, whole: bool) -> Floats:
-    labels = table.labels(column)
-    variant = [other != level and loose(other) == loose(level) for other in labels.levels]
-    message = f"{{cell}} differs only in case from the model's {level!r}. Spell them alike"
-    table.refuse(labels.lookup(variant, False), column, message)
-    if whole and level not in labels.levels:
-        raise DataError(
-            f"the model compares this column with {level!r}, but it holds only "
-            f"{', '.join(map(shown, sorted(labels.levels)[:_LEVELS_SHOWN])) or 'empty cells'}. "
-            f"{did_you_mean(level, labels.levels)}".rstrip(),
-            table.file,
-            column=column,
+def _check_dots(table: Table, column: str, values: Floats) -> None:
+    """A weight is never 0, so its `.` is missing. A flag's may be either."""
+    missing = np.isnan(values)
+    if not missing.any() or not (values > 0).any():
+        return
+    if (values == 0).any() or (values[~missing] == 1).all():
+        table.refuse(
+            table.dotted(column),
+            column,
+            "NONMEM reads '.' as 0, which this input can be, but here it would be filled in from "
+            "the rows around it. Write 0, or leave the cell empty to have it filled in",
         )
-    return labels.lookup([float(other == level) for other in labels.levels], np.nan)
 
 
 def interpolate(
@@ -72,7 +73,7 @@ def interpolate(
 ) -> tuple[Floats, InputPieces]:
     """The inputs at each sorted row, and their pieces. `steady` marks the rows with `SS`."""
     columns = [layout.inputs.get(s.column, s.column) for s in model.inputs.values()]
-    cells = [values[rows.index] for values in cells]
+    cells = [rows.arrange(values) for values in cells]
     first = np.flatnonzero(starts(rows.subject))
     lowest = np.empty((len(first), len(cells)))
     for i, values in enumerate(cells):
@@ -87,11 +88,10 @@ def interpolate(
         )
         return lowest.take(rows.subject, axis=0), constant
     # Inputs run on through a reset, unless it sets the clock back.
-    fresh = starts(rows.subject)
+    fresh = rows.begins.copy()
     fresh[1:] |= rows.time[1:] < rows.time[:-1]
     run = np.cumsum(fresh, dtype=np.int64)
-    starts_at = [getattr(value, "arguments", (value,)) for value in model.initial.values()]
-    decisive = names_in([*model.rhs, *chain(*starts_at)])
+    decisive = deciding_inputs(model)
     curves = []
     for (name, source), values, column in zip(model.inputs.items(), cells, columns, strict=True):
         if name in decisive:

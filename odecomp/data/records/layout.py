@@ -1,76 +1,60 @@
 """Which column of a table means what."""
 
+import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import count, takewhile
 
-from odecomp.data.files.header import Vocabulary, clean_name
-from odecomp.data.files.table import Table, loose, shown
+from odecomp.data.files.names import Vocabulary, is_unnamed, loose, may_be_time, split_unit
+from odecomp.data.files.table import Table, passing, shown
+from odecomp.data.records.options import (
+    DOSE_DETAILS,
+    LIMITS,
+    ROLES,
+    Options,
+    censoring_name,
+    input_columns,
+    measurable,
+    own_names,
+    replicate_name,
+)
 from odecomp.errors import DataError, did_you_mean
 from odecomp.language.model import Model
 
-Columns = Mapping[str, str | None]
-
-DOSE_DETAILS = ("cmt", "rate", "ii", "addl", "ss")
-ROLES = ("time", "id", "evid", "amt", *DOSE_DETAILS, "mdv", "name", "value", "dvid", "dv", "cens")
+#: A cleaned table's column that counts how often the subject's clock has started again.
+RESTART = "restart(time)"
+SUBJECTS = (
+    *("usubjid", "subject", "subjid", "subj", "patient", "patid", "participant", "individual"),
+    *("volunteer", "animal", "cid", "pid", "sid"),
+)
+#: Other headers for a role, best first.
+_ALIASES = {
+    "date": ("datetime", "date time", "date_time", "date/time", "timestamp"),
+    "occasion": ("occ", "period"),
+    "dur": ("duration", "tinf"),
+    "dvid": ("ytype",),
+    "loq": ("lloq",),
+}
 _NAMES_SHOWN = 20
 
 
-def measurable(model: Model) -> tuple[str, ...]:
-    """The names under which a table may hold measurements."""
-    return tuple(observation.name for observation in model.observations) or model.states
+def vocabulary(model: Model, options: Options) -> Vocabulary:
+    columns = options.columns
 
-
-def input_columns(model: Model) -> tuple[str, ...]:
-    return tuple(dict.fromkeys(source.column for source in model.inputs.values()))
-
-
-def own_names(model: Model) -> set[str]:
-    """The model's names that may stand at the top of a column."""
-    return {*model.states, *model.definitions, *measurable(model), *input_columns(model)}
-
-
-def censoring_name(observation: str) -> str:
-    return f"cens({observation})"
-
-
-def clean_columns(model: Model, columns: Columns | None) -> Columns:
-    """`columns` with each role and model name in its proper case. None sets a name aside."""
-    if columns is None:
-        return {}
-    if not isinstance(columns, Mapping):
-        raise DataError('columns must be a dict, such as {"time": "Day", "id": "Subject"}')
-    keys = (*measurable(model), *input_columns(model), *ROLES)
-    proper = (
-        {"t": "time"} | {loose(key): key for key in (*keys, *ROLES)} | {key: key for key in keys}
-    )
-    cleaned: dict[str, str | None] = {}
-    for given, column in columns.items():
-        key = proper.get(str(given)) or proper.get(loose(str(given)))
-        if column is None or column == "":
-            cleaned[key or str(given)] = None
-        elif key is None:
-            swapped = (
-                f"Write it as {{{column!r}: {given!r}}}." if loose(str(column)) in proper else ""
-            )
-            raise DataError(
-                f"columns maps {given!r}, which is not one of {', '.join(dict.fromkeys(keys))}. "
-                f"{did_you_mean(str(given), keys) or swapped}".rstrip()
-            )
-        else:
-            cleaned[key] = clean_name(column)
-    return cleaned
-
-
-def vocabulary(model: Model, columns: Columns) -> Vocabulary:
-    def keys(names: Iterable[str]) -> frozenset[str]:
+    def keys(*names: str) -> frozenset[str]:
         return frozenset(loose(columns.get(name) or name) for name in names)
 
     texts = [source.column for source in model.inputs.values() if source.level is not None]
+    measured = keys(*measurable(model), *(key for key in columns if key.startswith("replicate")))
     mapped = columns.get("time")
+    dates = (loose(columns.get("date") or "date"), *_ALIASES["date"])
     return Vocabulary(
-        time=(loose(mapped),) if mapped else ("time", "t"),
-        known=keys(("t", *ROLES, *measurable(model), *input_columns(model))),
-        labels=keys(("id", "name", "dvid", "cmt", *texts)) - keys(measurable(model)),
+        time=(loose(mapped),) if mapped else ("time", "t", *dates),
+        dates=frozenset(() if mapped else dates),
+        known=keys("t", *ROLES, *dates, *input_columns(model), *columns) | measured,
+        labels=keys("id", "name", "dvid", "cmt", *SUBJECTS, *options.id_parts, *texts) - measured,
+        amounts=measured | keys("dv", "value", "amt", "evid", "addl", "ss"),
+        aside=frozenset(loose(name) for name, to in columns.items() if to is None),
     )
 
 
@@ -79,44 +63,84 @@ class Layout:
     #: The table's column for each role that it has. In the long layout, `dvid` and `dv` stand
     #: for `name` and `value`.
     roles: Mapping[str, str]
-    #: The columns of the measurable names that have one of their own.
+    #: The columns of the measurable names that have their own, by `replicate_name`.
     measured: Mapping[str, str]
     inputs: Mapping[str, str]
-    columns: Columns
+    options: Options
 
     @property
     def used(self) -> set[str]:
         return {*self.roles.values(), *self.measured.values(), *self.inputs.values()}
 
-    def sets_aside(self, name: str) -> bool:
-        return any(to is None and loose(key) == loose(name) for key, to in self.columns.items())
+    @property
+    def values(self) -> list[str]:
+        """The columns that hold measurements."""
+        return [*self.measured.values(), *filter(None, [self.roles.get("dv")])]
+
+    def replicates(self, name: str) -> list[str]:
+        return _replicates(name, self.measured)
+
+    def spare(self, table: Table) -> list[str]:
+        """The columns that are neither used nor set aside."""
+        used = self.used
+        return [n for n in table.names if n not in used and not self.options.sets_aside(n)]
+
+    def having(self, **roles: str) -> "Layout":
+        return replace(self, roles={**self.roles, **roles})
+
+    def without(self, *roles: str) -> "Layout":
+        return replace(self, roles={r: name for r, name in self.roles.items() if r not in roles})
+
+
+def _replicates(name: str, among: Iterable[str]) -> list[str]:
+    """The name, and those of its further columns."""
+    further = (replicate_name(name, number) for number in count(2))
+    return [name, *takewhile(set(among).__contains__, further)]
 
 
 class Matcher:
     """Finds names among a table's columns, or among the labels in its `name` column."""
 
-    def __init__(self, names: list[str], model: Model, columns: Columns, file: str | None) -> None:
-        self.names, self.columns, self.file = names, columns, file
+    def __init__(self, names: list[str], model: Model, options: Options, file: str | None) -> None:
+        self.options, self.columns, self.file = options, options.columns, file
         self.own = own_names(model)
-        self.by_key: dict[str, list[str]] = {}
+        #: Each name as it stands, and then without its unit, under its `loose` form.
+        self._spellings: list[dict[str, dict[str, str]]] = [{}, {}]
         for name in names:
-            self.by_key.setdefault(loose(name), []).append(name)
-        self.mapped = {name for to in columns.values() if to for name in self._like(to, ())}
+            for spellings, spelt in zip(self._spellings, (name, split_unit(name)[0]), strict=True):
+                spellings.setdefault(loose(spelt), {})[name] = spelt
+        self.mapped: set[str] = set()
+        self.mapped = {name for to in self.columns.values() if to for name in self._like(to, ())}
 
     def _like(self, wanted: str, reserved: Iterable[str]) -> list[str]:
-        near = self.by_key.get(loose(wanted), [])
-        return [name for name in near if name == wanted] or [n for n in near if n not in reserved]
+        for spellings in self._spellings:
+            near = spellings.get(loose(wanted), {})
+            if wanted in near:
+                return [wanted]
+            near = {n: spelt for n, spelt in near.items() if n == spelt or self._is_free(n)}
+            found = [
+                name
+                for name, spelt in near.items()
+                if spelt == wanted or (name not in reserved and spelt not in reserved)
+            ]
+            if found:
+                return found
+        return []
+
+    def _is_free(self, name: str) -> bool:
+        return name not in self.mapped and not self.options.sets_aside(name)
 
     def _only(self, wanted: str, found: list[str]) -> str | None:
         if len(found) > 1:
             raise DataError(
-                f"{' and '.join(map(repr, found))} could each be {wanted!r}. Rename or remove one",
+                f"{' and '.join(map(repr, found))} could each be {wanted!r}. Choose one, as in "
+                f"{passing({wanted: found[0]})}",
                 self.file,
             )
         return found[0] if found else None
 
     def name(self, wanted: str, taken: Iterable[str] = ()) -> str | None:
-        """An exact match, else the one that differs in case and has no other meaning."""
+        """An exact match, else the one that differs in case or by a unit and means nothing else."""
         if wanted in self.columns:
             to = self.columns[wanted]
             return None if to is None else self._only(wanted, self._like(to, ()))
@@ -126,31 +150,56 @@ class Matcher:
         """The model's own names take a role only if they are `shareable` and nothing else does."""
         if role in self.columns and role not in self.own:
             return self.name(role)
-        near = [name for name in self.by_key.get(role, []) if name not in self.mapped]
-        free = [name for name in near if name not in self.own]
-        found = [name for name in free if name == role] or free
-        return self._only(role, found or [name for name in near if name in shareable])
+        for header in (role, *_ALIASES.get(role, ())):
+            for spellings in self._spellings:
+                near = {
+                    name: spelt
+                    for name, spelt in spellings.get(header, {}).items()
+                    if (self._is_free(name) or self._doubles(role, name)) and may_be_time(name)
+                }
+                free = [name for name, spelt in near.items() if spelt not in self.own]
+                found = [name for name in free if name == header] or free
+                if found := found or [name for name, spelt in near.items() if spelt in shareable]:
+                    return self._only(role, found)
+        return None
+
+    def _doubles(self, role: str, name: str) -> bool:
+        """A column that was given one of these roles keeps the one that its header names."""
+        other = {"cmt": "dvid", "ii": "ss"}.get(role)
+        return other is not None and loose(self.columns.get(other) or "") == loose(name)
 
 
-def find_layout(model: Model, table: Table, columns: Columns) -> Layout:
-    match = Matcher(table.names, model, columns, table.file)
-    time = match.role("time", match.own) or ("time" not in columns and match.role("t"))
-    if not time:
-        raise absent(table, "time", columns, "the times")
+def find_layout(model: Model, table: Table, options: Options) -> Layout:
+    columns = options.columns
+    match = Matcher(table.names, model, options, table.file)
     sources, observed = input_columns(model), measurable(model)
+    time = match.role("time", match.own) or ("time" not in columns and match.role("t"))
+    date = match.role("date")
+    if not (time := time or ("time" not in columns and date)):
+        raise absent(table, "time", options, "the times")
     roles = {"time": time, "id": match.role("id", sources), **_dosing_roles(match, observed)}
-    roles |= {role: match.role(role, sources) for role in ("mdv", "cens")}
+    roles |= {role: match.role(role, sources) for role in ("mdv", "cens", "occasion", *LIMITS)}
+    roles["date"] = date if date != time else None
     taken = [column for column in roles.values() if column]
     measured = {name: match.name(name, taken) for name in observed}
     roles |= _stacked_roles(match, table, measured, bool(model.observations))
-    if roles["dv"]:
+    own_limits = {f"{limit}({name})": None for limit in LIMITS for name in observed}
+    roles |= {key: match.name(key) for key in own_limits}
+    further = [key for name in observed for key in _replicates(name, [*columns, *table.names])[1:]]
+    if roles["dv"] and not further:
         measured = {}
+    else:
+        measured |= {key: match.name(key) for key in further}
+        roles["dv"] = None
     inputs = {name: match.name(name, [time]) for name in sources}
-    for role, to in columns.items():
-        if to and role in ROLES and role not in match.own and not match.name(role):
-            raise absent(table, role, columns, role)
-    roles |= {key: key for key in map(censoring_name, measured) if key in table.names}
-    return Layout(_found(roles), _found(measured), _found(inputs), columns)
+    for key, to in columns.items():
+        needed = key in further or key in own_limits or (key in ROLES and key not in match.own)
+        if to and needed and not match.name(key):
+            raise absent(table, key, options, key)
+    roles |= {key: key for key in (*map(censoring_name, measured), RESTART) if key in table.names}
+    layout = Layout(_found(roles), _found(measured), _found(inputs), options)
+    _check_computed(table, layout)
+    return layout
 
 
 def _found(columns: Mapping[str, str | None]) -> dict[str, str]:
@@ -162,7 +211,15 @@ def _dosing_roles(match: Matcher, observed: tuple[str, ...]) -> dict[str, str | 
     shareable = match.own - set(observed)
     evid = match.role("evid", shareable)
     amt = match.role("amt", shareable if evid else ())
-    details = {role: match.role(role, shareable if amt else ()) for role in DOSE_DETAILS}
+    details = {
+        role: match.role(role, shareable if amt and role != "dur" else ()) for role in DOSE_DETAILS
+    }
+    if not amt:  # without doses, `duration` and `Rate (1/s)` are about something else
+        details = {
+            role: column
+            for role, column in details.items()
+            if role in match.columns or (role != "dur" and loose(column or "") == role)
+        }
     return {"evid": evid, "amt": amt, **details}
 
 
@@ -184,15 +241,45 @@ def _stacked_roles(
     return {"dv": values, "dvid": label}
 
 
-def absent(table: Table, name: str, columns: Columns, meaning: str) -> DataError:
+def _check_computed(table: Table, layout: Layout) -> None:
+    if column := min(layout.used & table.uncomputed.keys(), default=None):
+        raise DataError(
+            "the workbook holds no value for this formula. Open it in a spreadsheet program and "
+            "save it again, or replace the formulas by their values",
+            table.file,
+            table.uncomputed[column],
+            column,
+        )
+
+
+def numbered_like(name: str, names: Iterable[str]) -> list[str]:
+    """The names that add only a replicate's number or letter to this one, as conc_2 does."""
+    stem = re.escape(loose(split_unit(name)[0]))
+    tag = r"[\W_]*(?:duplicated|replicate|repl?|run|r)?[\W_]*\d+\W*|[\W_]+[a-f]\W*"
+    form = re.compile(rf"{stem}(?:{tag})")
+    return [
+        other
+        for other in names
+        if form.fullmatch(loose(split_unit(other)[0])) or is_repeat(other, name)
+    ]
+
+
+def is_repeat(other: str, name: str) -> bool:
+    """Whether `other` is what pandas, R or polars makes of a header that stands twice."""
+    return bool(re.fullmatch(rf"{re.escape(name)}(\.|\.\.\.|_duplicated_)\d+", other))
+
+
+def absent(table: Table, name: str, options: Options, meaning: str) -> DataError:
     """The error for a column that the table lacks."""
-    wanted = columns.get(name) or name
-    names = [name for name in table.names if name]
+    wanted = options.columns.get(name) or name
+    names = [name for name in table.names if not is_unnamed(name)]
     listed = ", ".join(map(shown, names[:_NAMES_SHOWN])) + ", …" * (len(names) > _NAMES_SHOWN)
+    cure = f"{did_you_mean(wanted, names)} Rename one, or pass {passing({name: 'its name'})}"
+    if name not in ROLES and len(numbered := numbered_like(wanted, names)) > 1:
+        cure = f"If these are its replicates, pass {passing({name: numbered})}"
     return DataError(
         f"there is no column {wanted!r} for {meaning}. The columns are {listed or 'unnamed'}. "
-        f"{did_you_mean(wanted, names)} Rename one, or pass columns={{{name!r}: 'its name'}} "
-        f"(--column {name}=NAME)".replace("  ", " "),
+        f"{cure.lstrip()}",
         table.file,
         column=wanted,
     )

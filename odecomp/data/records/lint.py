@@ -3,35 +3,35 @@
 import numpy as np
 import sympy
 
-from odecomp.data.files.table import Table, loose, plain_numbers
+from odecomp.arrays import Bools
+from odecomp.data.files.names import loose, split_unit
+from odecomp.data.files.table import Table, passing, plain_numbers
 from odecomp.data.records.dosing import Dosing
-from odecomp.data.records.layout import Layout, own_names
+from odecomp.data.records.layout import Layout
 from odecomp.data.records.measurements import Measurements
+from odecomp.data.records.options import own_names
 from odecomp.errors import DataError, ModelError
 from odecomp.language.model import Model
-
-_DURATION = "Give the rate of an infusion in RATE, as the amount over the duration"
-_DATES = "Give TIME as a number that runs on from day to day, and remove the column"
-#: What other programs read from a dosing table and this one does not, with what to do instead.
-_UNSUPPORTED = {
-    **dict.fromkeys(("dur", "duration", "tinf"), _DURATION),
-    **dict.fromkeys(("adm", "admid"), "Give the state that receives each dose in CMT"),
-    **dict.fromkeys(("pcmt", "call", "cont", "l2", "xvid1"), "Remove the column"),
-    "ytype": "If it says which observation a row holds, pass columns={'dvid': 'YTYPE'}",
-}
 
 
 def check_names(model: Model, table: Table, layout: Layout) -> None:
     """A parameter or unknown function named like a column was surely meant to be that column."""
     unknowns = {loose(name): name for name in (*model.parameters, *model.functions)}
     explained = layout.used | own_names(model)
+    # Where the clock runs on, nothing reads the occasions.
+    explained -= {layout.roles.get("occasion")} - {*layout.inputs.values()}
     for column in table.names:
-        exact = column in model.parameters or column in model.functions
-        if not exact and (loose(column) not in unknowns or column in explained):
+        stem = split_unit(column)[0]
+        exact = stem in model.parameters or stem in model.functions
+        # One letter in another case, as in T (°C), is another quantity.
+        near = loose(stem) in unknowns and (stem == column or len(stem) > 1)
+        if not exact and (not near or column in explained or stem in explained):
             continue
-        if layout.sets_aside(column) or not table.filled(column).any():
+        if stem != column and column in layout.used and column != layout.roles["time"]:
             continue
-        name = column if exact else unknowns[loose(column)]
+        if layout.options.sets_aside(column) or not table.filled(column).any():
+            continue
+        name = stem if exact else unknowns[loose(stem)]
         kind = "an unknown function" if name in model.functions else "a parameter"
         cure = f"Add `input {name}` to use the column, or rename one of the two."
         raise ModelError(
@@ -41,51 +41,60 @@ def check_names(model: Model, table: Table, layout: Layout) -> None:
         )
 
 
-def check_unused(model: Model, table: Table, layout: Layout, dosing: Dosing | None) -> None:
-    """Refuse columns that would change the answer in the program that the table was made for."""
-    if dosing is not None and table.names[0] == "C" and "C" not in layout.used:
-        _check_comments(table, layout)
-    explained = layout.used | own_names(model)
-    for column in table.names:
-        key = loose(column)
-        if column in explained or layout.sets_aside(column):
-            continue
-        aside = f"If it does not matter, pass columns={{{column!r}: None}}"
-        if dosing is None:
-            if key in ("dose", "amount") and _holds_doses(table, layout, column):
-                message = (
-                    f"the column looks like doses. If it is, pass columns={{'amt': {column!r}}}"
-                )
-                raise DataError(f"{message}. {aside}", table.file, column=column)
-        elif key in _UNSUPPORTED or column in ("DATE", "DAT1", "DAT2", "DAT3"):
-            message = (
-                f"this dosing column is not supported. {_UNSUPPORTED.get(key, _DATES)}. {aside}"
-            )
-            table.refuse(
-                table.filled(column) & (plain_numbers(table.cells(column)) != 0), column, message
-            )
-        if key == "limit" and "cens" in layout.roles:
-            message = f"censoring within an interval is not supported. {aside}"
-            table.refuse(table.filled(column), column, message)
-
-
-def _check_comments(table: Table, layout: Layout) -> None:
-    """By custom, NONMEM is told to skip the rows that have a C in a first column C."""
-    if not layout.sets_aside("C"):
-        labels = table.labels("C")
+def check_ignored(table: Table, layout: Layout, ignored: Bools) -> None:
+    if "amt" in layout.roles:
         table.refuse(
-            labels.lookup([level.startswith("C") for level in labels.levels], False),
-            "C",
-            "the row is marked as a comment. Remove it, or keep it with columns={'C': None}",
+            ignored & (plain_numbers(table.cells(layout.roles["amt"])) > 0),
+            layout.roles["mdv"],
+            "with MDV {cell}, NONMEM would estimate without this dose. Remove the row if it was "
+            "not given, and write MDV 1 if it was",
         )
 
 
-def _holds_doses(table: Table, layout: Layout, column: str) -> bool:
-    """Whether the column is positive on rows of its own, which hold no measurement."""
-    given = plain_numbers(table.cells(column)) > 0
-    values = [*layout.measured.values(), *filter(None, [layout.roles.get("dv")])]
-    measured = [plain_numbers(table.cells(value)) > 0 for value in values]
-    return bool(measured and given.any() and not given.all() and not (given & measured).any())
+def check_doses(table: Table, layout: Layout, dosing: Dosing | None) -> None:
+    """Refuse records that say more than would be done."""
+    roles = layout.roles
+    if "cmt" in roles:
+        labels = table.labels(roles["cmt"])
+        table.refuse(
+            labels.lookup(
+                [level[0] in "-−" and level[1:2].isalnum() for level in labels.levels], False
+            ),
+            roles["cmt"],
+            "CMT {cell} empties a compartment, which is not supported. Write CMT without the "
+            "minus, and as each measurement give the total of the collections so far",
+        )
+    if dosing is None or "ii" not in roles:
+        return
+    single = (dosing.ii > 0) & (dosing.addl == 0) & (dosing.ss == 0)
+    if single.any():
+        # A 0 that was written says that the dose is not repeated.
+        for role in ("addl", "ss") if dosing.ss.any() else ("addl",):
+            single &= ~table.filled(roles[role]) if role in roles else True
+        table.refuse(
+            single,
+            roles["ii"],
+            "the interval {cell} repeats nothing without ADDL or SS. Give the number of further "
+            "doses in ADDL, which may be 0. If each dose with an interval is at steady state, pass "
+            f"{passing(ii=roles['ii'], ss=roles['ii'])}. If the column does not matter, pass "
+            f"{passing(ii=None)}",
+        )
+
+
+def check_dose_rows(
+    table: Table, layout: Layout, measured: Measurements, dosing: Dosing | None
+) -> None:
+    """NONMEM ignores the DV of a dose, where a wide table would mean it."""
+    if dosing is None or "evid" in layout.roles or "mdv" in layout.roles:
+        return
+    for series in measured.series.values():
+        if series.column and loose(split_unit(series.column)[0]) == "dv":
+            table.refuse(
+                dosing.doses & ~np.isnan(series.value),
+                series.column,
+                "the row is a dose, so NONMEM would ignore its DV of {cell}. Empty the cell, or "
+                "give the measurement a row of its own",
+            )
 
 
 def check_subjects(model: Model, table: Table, subjects: int) -> None:
@@ -93,7 +102,7 @@ def check_subjects(model: Model, table: Table, subjects: int) -> None:
         cure = (
             ""
             if table.id_column
-            else "name the column of subjects with columns={'id': 'its name'}, or "
+            else f"name the column of subjects with {passing(id='its name')}, or "
         )
         raise DataError(
             f"`vary {model.blocks[0].names[0]}` describes differences between subjects, but the "
@@ -105,8 +114,9 @@ def check_subjects(model: Model, table: Table, subjects: int) -> None:
 
 def check_values(model: Model, table: Table, measured: Measurements, dosing: Dosing | None) -> None:
     """Refuse measurements that their observation's family cannot produce."""
-    for observation in model.observations:
-        series = measured.series[observation.name]
+    observations = {observation.name: observation for observation in model.observations}
+    for series in measured.series.values():
+        observation = observations[series.name]
         value, column = series.value, series.column
         exact = True if series.censored is None else series.censored == 0
         if observation.family == "lognormal":
@@ -125,7 +135,9 @@ def check_values(model: Model, table: Table, measured: Measurements, dosing: Dos
         if dosing is not None:
             read = observation.location.free_symbols
             direct = np.array([sympy.Symbol(state) in read for state in model.states])
-            sudden = (direct[dosing.state] & (dosing.rate == 0)) | (dosing.ss > 0)
+            sudden = (direct[dosing.state] & (dosing.rate == 0) & (dosing.dur == 0)) | (
+                dosing.ss > 0
+            )
             table.refuse(
                 dosing.doses & sudden & ~np.isnan(value),
                 column,

@@ -1,7 +1,7 @@
-"""Subjects, segments and the order of the rows."""
+"""Segments, and the order of the rows."""
 
-import re
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -10,13 +10,8 @@ from odecomp.data.dataset import Segments
 from odecomp.data.events.zero_starts import rests_until_dosed
 from odecomp.data.files.table import Table
 from odecomp.data.records.dosing import Dosing
-from odecomp.data.sorting import ends, latest, soonest, stable_order, starts
+from odecomp.data.sorting import ends, latest, numbered, soonest, stable_order, starts
 from odecomp.language.model import Model
-
-# pandas writes the ids of a column of floats as 1.0, 2.0, ...
-_PLAIN_INTEGER = re.compile(r"(?:0|-?[1-9][0-9]{0,17})(?:\.0)?")
-_TOTALS = ("total", "totals", "grand total", "sum", "mean", "average")
-_DIGITS = re.compile(r"[0-9]+")
 
 
 @dataclass(frozen=True)
@@ -31,51 +26,38 @@ class Ordering:
     order: Ints
     #: Counts up wherever the segment, time or order changes.
     rank: Ints
+    #: Where a subject begins, or an occasion with a clock of its own.
+    begins: Bools
+
+    @cached_property
+    def _unmoved(self) -> bool:
+        return _is_identity(self.index)
+
+    def arrange(self, values: np.ndarray) -> np.ndarray:
+        """A column of the table in this order. Most tables are in order, and need no copy."""
+        return values if self._unmoved else values[self.index]
 
 
-def read_subjects(table: Table) -> tuple[np.ndarray | None, Ints]:
-    """The sorted labels, and each row's index into them."""
-    column = table.id_column
-    if column is None:
-        return None, np.zeros(len(table), np.int64)
-    cells = table.cells(column)
-    if cells.dtype.kind in "iu" or (cells.dtype.kind == "f" and np.isfinite(cells).all()):
-        labels, subject = np.unique(cells, return_inverse=True)
-        whole = (np.abs(labels) < 1e18).all() and (labels % 1 == 0).all()
-        return labels.astype(np.int64) if whole else labels, subject
-    texts = table.labels(column)
-    table.refuse(texts.codes < 0, column, "the row has no id. Give the id on every row")
-    if all(map(_PLAIN_INTEGER.fullmatch, texts.levels)):
-        numbers = [int(level.removesuffix(".0")) for level in texts.levels]
-        labels, subject = np.unique(numbers, return_inverse=True)
-        return labels, subject[texts.codes]
-    _check_labels(table, column)
-    labels = np.array(texts.levels, object)
-    keys = [(_DIGITS.sub(lambda m: m[0].zfill(20), text), text) for text in texts.levels]
-    order = np.array(sorted(range(len(keys)), key=keys.__getitem__))  # S2 before S10
-    return labels[order], np.argsort(order)[texts.codes]
+def _is_identity(index: Ints) -> bool:
+    return bool((index[1:] > index[:-1]).all())
 
 
-def _check_labels(table: Table, column: str) -> None:
-    """Refuse rows that only look like another subject's."""
-    texts = table.labels(column)
-    last = texts.codes == texts.codes[-1]
-    if len(table) > 1 and last.sum() == 1 and texts.levels[texts.codes[-1]].lower() in _TOTALS:
-        table.refuse(last, column, "the row {cell} seems to sum up the others. Remove it")
-    marked = [level.startswith("#") for level in texts.levels]
-    if not all(marked):
-        message = "the row may be commented out, or belong to a subject {cell}. Remove it or its #"
-        table.refuse(texts.lookup(marked, False), column, message)
-
-
-def order_rows(table: Table, subject: Ints, time: Floats, dosing: Dosing | None) -> Ordering:
-    index = stable_order(subject, time)
-    if dosing is not None and dosing.resets.any():
-        index = stable_order(_clock_runs(table, subject, time, dosing), time)
-    subject, time = subject[index], time[index]
-    opens = starts(subject) if dosing is None else starts(subject) | dosing.resets[index]
-    segment = np.cumsum(opens) - 1
-    new = starts(segment, time)
+def order_rows(
+    table: Table, subject: Ints, restarts: Ints | None, time: Floats, dosing: Dosing | None
+) -> Ordering:
+    course = subject
+    if restarts is not None:
+        course = np.unique(subject * (restarts.max() + 1) + restarts, return_inverse=True)[1]
+    resets = dosing is not None and dosing.resets.any()
+    index = stable_order(
+        _clock_runs(table, course, time, dosing) if dosing and resets else course, time
+    )
+    if not _is_identity(index):
+        subject, time = subject[index], time[index]
+    begins = starts(subject if restarts is None else course[index])
+    opens = begins | dosing.resets[index] if dosing and resets else begins
+    segment = numbered(opens)
+    new = opens | starts(time)
     order = np.zeros(len(time), np.int64)
     if dosing is not None:
         marks = (dosing.doses | dosing.resets)[index]
@@ -85,7 +67,7 @@ def order_rows(table: Table, subject: Ints, time: Floats, dosing: Dosing | None)
         before = np.cumsum(marks[tied], dtype=np.int64) - marks[tied]
         order[tied] += 2 * (before - before[latest(new[tied])])
         new |= starts(order)
-    return Ordering(index, subject, segment, time, order, np.cumsum(new) - 1)
+    return Ordering(index, subject, segment, time, order, numbered(new), begins)
 
 
 def _clock_runs(table: Table, subject: Ints, time: Floats, dosing: Dosing) -> Ints:
@@ -130,7 +112,7 @@ def find_segments(
     subject, start, end = rows.subject[opens], rows.time[opens], rows.time[ends(opens)]
     if model.start is None:
         return Segments(subject, start, end)
-    written = starts(subject)
+    written = rows.begins[opens]
     early = rows.time < model.start
     if dosing is not None:
         written &= ~dosing.resets[rows.index[opens]]
