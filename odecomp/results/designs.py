@@ -6,25 +6,39 @@ from typing import Any
 import numpy as np
 
 from odecomp.arrays import Floats, Ints
-from odecomp.data import LATE, Columns, Dataset, Rows, initial_values, read_design, select, take
+from odecomp.data import (
+    LATE,
+    Columns,
+    Dataset,
+    Rows,
+    initial_values,
+    read_design,
+    read_times,
+    select,
+    take,
+)
 from odecomp.data.sorting import starts
 from odecomp.errors import DataError
 from odecomp.language.model import Model, Prior
 from odecomp.results.tables import covariates
 
 MAX_ROWS = 10_000_000
+_NOT_TIMES = "times must be a flat list of finite numbers or of dates, or a table"
 
 
-def checked_times(times: Any) -> Floats:
-    """Distinct and in order."""
+def checked_times(model: Model, fitted: Dataset, times: Any, columns: Columns | None) -> Floats:
+    """Distinct and in order. Dates and durations are put on the clock of the data."""
     try:
         array = np.atleast_1d(np.asarray(times))
-        array = array.astype(float) if array.dtype.kind in "iufO" else np.empty(0)
     except (TypeError, ValueError):
         array = np.empty(0)
-    if array.ndim != 1 or not len(array) or not np.isfinite(array).all():
-        raise DataError("times must be a flat list of finite numbers, or a table")
-    return np.unique(array)
+    if array.ndim != 1 or not len(array) or array.dtype.kind not in "iufOUTMm":
+        raise DataError(_NOT_TIMES)
+    if array.dtype.kind not in "iuf":
+        array = read_times(model, array, columns, fitted.clock)
+    if not np.isfinite(array).all():
+        raise DataError(_NOT_TIMES)
+    return np.unique(array.astype(float))
 
 
 def check_size(rows: int) -> None:
@@ -115,7 +129,7 @@ def regimen(
     firsts = initial_values(model, fitted).values()
     if model.start is None and any(x is None or isinstance(x, Prior) for x in firsts):
         model = replace(model, start=start)
-    design = read_design(model, table, columns)
+    design = read_design(model, table, columns, fitted.clock)
     if fitted.dosed and not design.dosed:
         raise DataError(
             "a table gives a new regimen, but this one has no doses. Add an AMT column, or give "

@@ -10,6 +10,7 @@ import numpy as np
 
 from odecomp.data import initial_values
 from odecomp.inference.outcome import Finding, Outcome
+from odecomp.results.reading import reading_lines
 from odecomp.results.tables import column_count, summary_table
 
 LEVEL = 0.95
@@ -41,6 +42,7 @@ def overview_of(outcome: Outcome) -> Overview:
         ]
         rows.append([name, *cells(estimate, sd, lower, upper), *shown])
     sections = {
+        "How the table was read": reading_lines(outcome),
         "Priors": [f"{name} ~ {_shortened(prior)}" for name, prior in outcome.priors.items()],
         "Initial values that the model does not state": _assumed_starts(outcome),
         "Unknown functions": _functions(outcome),

@@ -47,7 +47,7 @@ def prediction_table(
     if runs[-1] >= design.subjects:
         first = runs[starts(design.segments.subject)]
         table["occasion"] = (runs[rows.segment] - first[owner] + 1)[row]
-    table |= {"name": pd.Index(list(found)).take(name), "time": rows.time[row]}
+    table |= {"name": pd.Index(list(found)).take(name), **design.clock.labelled(rows.time[row])}
     values = np.concatenate(list(found.values()), axis=1)[:, order]
     return pd.DataFrame(table | dict(zip(("estimate", "lower", "upper"), values, strict=True)))
 
@@ -84,7 +84,7 @@ def plan(
             design, who = _assigned(design, data, who, everyone)
     else:
         chosen = designs.typical_subject(model, data) if imagined else select(data, who)
-        design = designs.at_times(model, chosen, designs.checked_times(times))
+        design = designs.at_times(model, chosen, designs.checked_times(model, data, times, columns))
     if not imagined:
         return design, scenarios.fitted(outcome, who)
     design = replace(design, ids=design.ids or (subject,))

@@ -12,6 +12,7 @@ from odecomp.language.model import Model
 from odecomp.results.intervals import checked_level
 from odecomp.results.overview import as_text, overview_of
 from odecomp.results.prediction import prediction_table
+from odecomp.results.reading import reading_of
 from odecomp.results.tables import subjects_table, summary_table
 
 if TYPE_CHECKING:
@@ -56,6 +57,11 @@ class Result:
         return dict(self.outcome.statistics)
 
     @property
+    def reading(self) -> dict[str, Any]:
+        """How the table was read: its sheet, the columns' roles, what the times count, and more."""
+        return reading_of(self.outcome)
+
+    @property
     def findings(self) -> list[Finding]:
         """What is wrong with the result. Empty for a sound one."""
         return list(self.outcome.findings)
@@ -83,7 +89,7 @@ class Result:
         """Bands for the states, observations, unknown functions and time-dependent definitions.
 
         Args:
-            times: an array, or a table of times, doses and inputs that gives a new regimen.
+            times: numbers or dates, or a table of times, doses and inputs for a new regimen.
             subject: an id, "typical" or "new". Left out, every subject.
             noise: make the observations' bands those of a new measurement.
             columns: maps the names that the model needs to the table's columns.

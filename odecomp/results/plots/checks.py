@@ -25,8 +25,8 @@ def residuals(outcome: Outcome, view: View) -> Sheet:
     shown, page = view.paged(list(enumerate(outcome.model.observations)), 4)
     dataset = measured.thinned(outcome.dataset, MOST_DOTS)
     rows, (fitted, residual) = dataset.observed, measured.residuals(outcome, dataset)
-    sheet = Sheet()
-    panels = sheet.panels([o.name for _, o in shown for _ in range(3)], across=3)
+    sheet, time = Sheet(), marks.time_label(dataset)
+    panels = sheet.panels([o.name for _, o in shown for _ in range(3)], time, across=3)
     for at, (i, observation) in enumerate(shown):
         own = (rows.observation == i) & np.isfinite(residual)
         by_time, by_value, by_rank = panels[3 * at : 3 * at + 3]
@@ -38,7 +38,7 @@ def residuals(outcome: Outcome, view: View) -> Sheet:
         by_rank.axline((0, 0), slope=1, color=GREY, linewidth=0.8)
         marks.dots(by_rank, expected, np.sort(residual[own]))
         marks.name_axis(by_time.yaxis, "residual / noise sd")
-    for axes, label in zip(panels[-3:], ("time", "fitted value", "normal quantile"), strict=True):
+    for axes, label in zip(panels[-3:], (time, "fitted value", "normal quantile"), strict=True):
         marks.name_axis(axes.xaxis, label)
     return sheet.entitled(f"Residuals, with their means in bins{page}")
 
@@ -59,7 +59,9 @@ def predictive(outcome: Outcome, view: View) -> Sheet:
     dataset = measured.thinned(dataset, MOST_DOTS if many else 2000)
     made = measured.replicates(outcome, dataset, _REPLICATES if many else 10 * _REPLICATES)
     sheet = Sheet()
-    for axes, (i, observation) in zip(sheet.panels([o.name for _, o in shown]), shown, strict=True):
+    panels = sheet.panels([o.name for _, o in shown], marks.time_label(dataset))
+    for axes, (i, observation) in zip(panels, shown, strict=True):
+        marks.name_unit(axes.yaxis, dataset, observation.name)
         own = dataset.observed.observation == i
         if not own.any():
             continue
@@ -118,7 +120,10 @@ def ode_residuals(outcome: Outcome, view: View) -> Sheet:
         for state, gain in zip(states, misfit.gain, strict=True)
     ]
     for axes, residual, chance in zip(
-        sheet.panels(titles), misfit.residual, misfit.chance, strict=True
+        sheet.panels(titles, marks.time_label(outcome.dataset)),
+        misfit.residual,
+        misfit.chance,
+        strict=True,
     ):
         axes.axhline(0, color=GREY, linewidth=0.8)
         marks.shade(axes, misfit.time, -2.5 * chance, 2.5 * chance, GREY, 0.3)

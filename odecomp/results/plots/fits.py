@@ -47,7 +47,8 @@ def curves(outcome: Outcome, view: View) -> Sheet:
     titles, page = view.paged(list(titled))
     found = bands(outcome, design, scenario, view.level, False, rng, dict(map(titled.get, titles)))
     sheet, rows = Sheet(), thinned(data, MOST_DOTS).observed
-    for axes, (name, what) in zip(sheet.panels(titles), map(titled.get, titles), strict=True):
+    panels = sheet.panels(titles, marks.time_label(data))
+    for axes, (name, what) in zip(panels, map(titled.get, titles), strict=True):
         _panel(axes, model, design, found[name], what, rows, colour)
     return sheet.entitled(f"{title}, with {100 * view.level:g}% bands{page}")
 
@@ -62,7 +63,7 @@ def subjects(outcome: Outcome, view: View) -> Sheet:
     found = bands(outcome, design, scenario, view.level, False, generator(outcome), wanted)
     sheet, owner = Sheet(), design.segments.subject[design.requested.segment]
     titles = [f"subject {label}: {name}" for label in design.ids or () for name in wanted]
-    panels = iter(sheet.panels(titles, across=count if 1 < count <= 4 else 0))
+    panels = iter(sheet.panels(titles, marks.time_label(data), count if 1 < count <= 4 else 0))
     for i in range(len(who)):
         one = select(design, [i])
         rows = thinned(one, MOST_DOTS).observed
@@ -75,7 +76,8 @@ def functions(outcome: Outcome, view: View) -> Sheet:
     names, page = view.paged(list(outcome.functions))
     spread, sheet = spread_of(outcome), Sheet()
     measured = np.unique(thinned(outcome.dataset, _MOST_MARKED).observed.time)
-    for axes, name in zip(sheet.panels([f"{name}(t)" for name in names]), names, strict=True):
+    panels = sheet.panels([f"{name}(t)" for name in names], marks.time_label(outcome.dataset))
+    for axes, name in zip(panels, names, strict=True):
         basis = outcome.numerics.bases[name]
         time = np.linspace(basis.start, basis.end, 2 * _POINTS)
         band = spread.describe(basis.at(time) @ outcome.functions[name], view.level)
@@ -122,6 +124,7 @@ def _panel(
     """One subject's curve, in a colour for each time that its clock starts."""
     time, run = design.requested.time, designs.clock_runs(design)[design.requested.segment]
     if isinstance(what, Observation):
+        marks.name_unit(axes.yaxis, design, what.name)
         rows = take(rows, rows.observation == model.observations.index(what))
         if run[-1] > 0 and colour == INK:
             for number in range(run[-1] + 1):

@@ -13,7 +13,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from odecomp.arrays import Floats
-from odecomp.data import Observed
+from odecomp.data import Dataset, Observed
 from odecomp.errors import ModelError
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
@@ -87,7 +87,7 @@ class Sheet(Figure):
             axis.set_major_formatter(_label)
         return axes
 
-    def panels(self, titles: Sequence[str], xlabel: str = "time", across: int = 0) -> list[Axes]:
+    def panels(self, titles: Sequence[str], xlabel: str, across: int = 0) -> list[Axes]:
         across = across or (2 if len(titles) == 4 else min(len(titles), 3))
         rows = -(-len(titles) // across)
         places = self.grid(rows, across, {1: 3.6, 2: 2.6}.get(across, 2.4 if rows == 1 else 1.7))
@@ -105,6 +105,16 @@ class Sheet(Figure):
 def _label(x: float, position: Any = None) -> str:
     short = f"{x:.10g}" if abs(x) < 1e5 else np.format_float_scientific(x, 9, trim="-")
     return short.replace("e+0", "e").replace("e+", "e").replace("e-0", "e-").replace("-", "−")
+
+
+def time_label(dataset: Dataset) -> str:
+    return f"time ({dataset.clock.counting})" if dataset.clock.counting else "time"
+
+
+def name_unit(axis: Axis, dataset: Dataset, name: str) -> None:
+    """Show the unit that the observation's header gave."""
+    if unit := dataset.account.units.get(name):
+        name_axis(axis, unit)
 
 
 def name_axis(axis: Axis, name: str) -> None:
