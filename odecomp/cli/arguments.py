@@ -4,6 +4,7 @@ import math
 import os
 import re
 from collections.abc import Iterable
+from datetime import date, timedelta
 from fractions import Fraction
 from functools import partial
 from pathlib import Path
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 MAX_TIMES = 10_000_000
 _FORMS = "a range such as 0:2:0.1 (start:stop:step) or a list such as 0,1,4"
+_DATE = re.compile(r"\s*\d{4}-\d\d-\d\d")
 _COMMA_OUTSIDE_BRACKETS = re.compile(r",(?![^()]*\))(?=[^=]*=)")
 
 
@@ -35,13 +37,25 @@ def compiled(source: str | Path) -> "Model":
         return oc.compile(source)
 
 
-def times(text: str) -> list[float] | Path:
-    """Numbers and ranges between commas, or the file of a table."""
+def times(text: str) -> list[float] | list[str] | Path:
+    """Numbers and ranges between commas, dates between commas, or the file of a table."""
     if os.path.isfile(text):
         return Path(text)
+    if _DATE.match(text):
+        return [day for part in text.split(",") for day in _dates(part.strip())]
     if re.search(r"[/\\]|\.[a-zA-Z]{2}", text):
         raise ValueError(f"there is no file {text!r}. Give a table's file, {_FORMS}")
     return _numbers(text, to_the_end=False)
+
+
+def _dates(part: str) -> list[str]:
+    """One date, or every day of a range such as 2024-03-01..2024-03-31."""
+    if ".." not in part:
+        return [part]
+    first, last = (date.fromisoformat(end.strip()) for end in part.split("..", 1))
+    if last < first:
+        raise ValueError(f"the range {part} is empty. Write the earlier date first")
+    return [str(first + timedelta(days)) for days in range((last - first).days + 1)]
 
 
 def knots(text: str) -> int | list[float]:
@@ -74,25 +88,29 @@ def _numbers(text: str, to_the_end: bool) -> list[float]:
     return numbers
 
 
-def _named(pairs: Iterable[str], example: str) -> dict[str, str]:
+def _pair(text: str, example: str) -> tuple[str, str]:
+    name, equals, value = (part.strip() for part in text.partition("="))
+    if not (name and equals):
+        raise click.BadParameter(f"{text!r} is not like {example}")
+    return name, value
+
+
+def assignments(_context: Any, _option: Any, texts: Iterable[str]) -> dict[str, str]:
+    """An option may hold several, as in `ka=8,corr(ka,CL)=0.5`."""
     named: dict[str, str] = {}
-    for pair in pairs:
-        name, equals, value = (part.strip() for part in pair.partition("="))
-        if not (name and equals):
-            raise click.BadParameter(f"{pair!r} is not like {example}")
+    for pair in (pair for text in texts for pair in _COMMA_OUTSIDE_BRACKETS.split(text)):
+        name, value = _pair(pair, "ka=8")
         if named.setdefault(name, value) != value:
             raise click.BadParameter(f"{name} is given twice, as {named[name]!r} and {value!r}")
     return named
 
 
-def assignments(_context: Any, _option: Any, texts: Iterable[str]) -> dict[str, str]:
-    """An option may hold several, as in `ka=8,corr(ka,CL)=0.5`."""
-    return _named((pair for text in texts for pair in _COMMA_OUTSIDE_BRACKETS.split(text)), "ka=8")
-
-
-def column_names(_context: Any, _option: Any, texts: Iterable[str]) -> dict[str, str | None] | None:
-    """Nothing after the equals sign leaves the name out."""
-    return {name: column or None for name, column in _named(texts, "time=Day").items()} or None
+def column_names(_context: Any, _option: Any, texts: Iterable[str]) -> dict[str, Any] | None:
+    """Nothing after the equals sign leaves the name out. A name given again has several columns."""
+    named: dict[str, list[str]] = {}
+    for name, column in dict.fromkeys(_pair(text, "time=Day") for text in texts):
+        named.setdefault(name, []).append(column)
+    return {name: to if len(to) > 1 else to[0] or None for name, to in named.items()} or None
 
 
 def values(assigned: dict[str, str]) -> dict[str, Any]:

@@ -40,8 +40,8 @@ times = partial(
     "--times",
     type=arguments.times,
     metavar="TIMES",
-    help="A range start:stop:step with both ends, a list such as 0,1,4, or the file of a table "
-    "of times, inputs and doses.",
+    help="A range start:stop:step with both ends, a list such as 0,1,4, dates such as "
+    "2024-03-01..2024-03-31, or the file of a table of times, inputs and doses.",
 )
 columns = click.option(
     "--column",
@@ -49,7 +49,8 @@ columns = click.option(
     multiple=True,
     callback=arguments.column_names,
     metavar="NAME=COLUMN",
-    help="The table's column for a name that the model needs, as in time=Day. Repeatable.",
+    help="The table's column for a name that the model needs, as in time=Day, or how to read it: "
+    "sheet=Run2, loq=0.05, time_unit=hours, time_origin=2024-03-01, date_order=dmy. Repeatable.",
 )
 knots = partial(click.option, "--knots", type=arguments.knots, metavar="KNOTS")
 order = click.option("--order", type=int, metavar="N", help="The splines' degree plus one.")

@@ -143,6 +143,7 @@ class Presentation:
             "priors": result.priors,
             "statistics": result.statistics,
             "settings": result.settings,
+            "reading": result.reading,
         }
 
 

@@ -1,8 +1,11 @@
 """What all commands share: text encoding, error messages and exit statuses."""
 
+import ast
 import atexit
 import gc
 import io
+import re
+import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +18,7 @@ from odecomp.errors import DataError, ModelError
 BAD_INPUT, NOT_CONVERGED, INTERRUPTED = 2, 3, 130
 #: The key in a context's `meta` of the file that the model came from.
 MODEL_FILE = "odecomp.model_file"
+_MAPPING = re.compile(r"""columns=(\{(?:'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*"|[^'"{}])*\})""")
 
 
 class Refusal(click.ClickException):
@@ -37,9 +41,23 @@ def importing() -> Iterator[None]:
 def _for_a_terminal(error: Exception) -> str:
     """The library's cures are worded for Python."""
     message = str(error).replace("separately=True", "--separately")
-    if "columns=" in message and "--column" not in message:
+    message = _MAPPING.sub(_as_options, message)
+    if "columns=" in message:
         message += "\nHere, columns={'a': 'b'} is --column a=b, and {'a': None} is --column a="
     return message
+
+
+def _as_options(mapping: re.Match[str]) -> str:
+    try:
+        columns = ast.literal_eval(mapping[1])
+        pairs = [
+            f"{name}={'' if one is None else one}"
+            for name, to in columns.items()
+            for one in (to if isinstance(to, list) else [to])
+        ]
+    except (SyntaxError, ValueError, AttributeError):  # the user's own text, which was quoted
+        return mapping[0]
+    return " ".join(f"--column {shlex.quote(pair)}" for pair in pairs)
 
 
 class Program(click.Group):
