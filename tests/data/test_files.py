@@ -162,7 +162,7 @@ def test_what_is_refused(read, text, message, row):
         ({"time": [0, 1], "x": [[1], [2, 3]]}, "flat list"),
         ({"x": pd.date_range("2020", periods=2), "time": [1, 2]}, "plain numbers"),
         ({"time": [0, 1], "x": [1j, 2]}, "plain numbers"),
-        ({"time": [0, 1], "x": ["980", "1.200"]}, "thousands"),
+        ({"time": [0, 1], "x": [980, "1.200"]}, "thousands"),
         ({"time": [0, 1], "x": [1.5, "1,234"]}, "thousands"),
         ({"time": np.broadcast_to(0.0, 10_000_001), "x": 1}, "10,000,000 rows"),
     ],

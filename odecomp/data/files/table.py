@@ -220,7 +220,7 @@ class Table:
                 "thousands, or leave the cell empty. A value below a limit is written like <0.05",
             )
         numbers = [d if NUMBER.fullmatch(d) else "nan" for d in digits]
-        sample = [cell.strip() for cell in cells[:_SAMPLE] if isinstance(cell, str)]
+        sample = list(map(_text, cells[:_SAMPLE]))
         comma = self.decimal_comma or points_group(sample)
         if comma or any("," in number for number in numbers):
             self._check_marks(cells, column, comma)
