@@ -102,15 +102,13 @@ class Solution:
         one optimum of the result.
         """
         target, space = self.target, self.space
-        if free is None and space.noise_held:
-            free = ~space.having("noise")
         found = minimise(
             lambda points, _: target.quadratic(points),
             self.optima.point if starts is None else starts,
             target.box,
             settings(_GAINS[space.density, target.smooth], noise=_NOISE[target.smooth]),
             iterations=iterations,
-            free=free,
+            free=space.free if free is None else free,
             behind=BEHIND,
             progress=self.progress,
         )

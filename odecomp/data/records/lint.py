@@ -119,19 +119,8 @@ def check_values(model: Model, table: Table, measured: Measurements, dosing: Dos
         observation = observations[series.name]
         value, column = series.value, series.column
         exact = True if series.censored is None else series.censored == 0
-        if observation.family == "lognormal":
-            table.refuse(
-                value <= 0,
-                column,
-                f"{observation.name} has log-normal noise, so it cannot be {{cell}}. Write a value "
-                "below a detection limit like <0.05, leave the cell empty, or use normal noise",
-            )
-        elif observation.family != "normal":
-            table.refuse(
-                (value < 0) | ((value > np.floor(value)) & exact),
-                column,
-                f"{observation.name} is a count, so it must be a whole number from 0, not {{cell}}",
-            )
+        impossible, why = observation.distribution.impossible(value, exact)
+        table.refuse(impossible, column, f"{observation.name} {why}")
         if dosing is not None:
             read = observation.location.free_symbols
             direct = np.array([sympy.Symbol(state) in read for state in model.states])

@@ -13,7 +13,7 @@ from itertools import count, islice
 
 import numpy as np
 
-from odecomp.arrays import Floats
+from odecomp.arrays import Bools, Floats
 from odecomp.engines.optimise.optima import LEVEL, distinct, levels, reaches
 from odecomp.engines.optimise.tasks import Ends, StartGenerator, Task, run_task
 from odecomp.engines.optimise.trust_region import Minima
@@ -50,9 +50,11 @@ class Search:
 
     target: Target
     generators: Sequence[StartGenerator]
+    #: The coordinates that move, if not all do.
+    free: Bools | None = None
 
     def run(self, task: Task, stop: Callable[[], bool] = bool) -> Ends:
-        return run_task(self.target, self.generators[task.generator], task, stop)
+        return run_task(self.target, self.generators[task.generator], task, stop, self.free)
 
 
 @dataclass(frozen=True)

@@ -60,7 +60,7 @@ class Ends:
 
 
 def run_task(
-    target: Target, generator: StartGenerator, task: Task, stop: Callable[[], bool]
+    target: Target, generator: StartGenerator, task: Task, stop: Callable[[], bool], free: Bools | None
 ) -> Ends:
     """The result depends on the arguments alone, unless `stop()` comes true."""
     rng, known = np.random.default_rng(task.seed), task.known
@@ -70,7 +70,8 @@ def run_task(
             starts = generator(rng, known, task.allowance - work)
             begun, work = begun + (len(starts.points) or task.starts), work + starts.work
             if len(starts.points):
-                found, spent = race(target, starts.points, known.value.min(initial=np.inf), stop)
+                best = known.value.min(initial=np.inf)
+                found, spent = race(target, starts.points, best, stop, free=free)
                 ends.append(found)
                 work += spent
                 if not generator.weight:

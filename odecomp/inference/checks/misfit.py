@@ -21,14 +21,14 @@ NEGLIGIBLE = 0.005
 #: A gain in nats that noise seldom gives. Refitting the parameters can add any amount to it.
 MARGIN = 4.0
 
-#: Nats gained by serially correlated noise, which slack about matches, that overrule the default
-#: prior's odds of 100,000 to 1.
-_EVIDENT = 12.0
+#: Nats gained by serially correlated noise, which slack about matches. Chance gives so many once in
+#: 100,000 times, which are the default prior's odds against a loose equation.
+_EVIDENT = 9.1
 
 
 @dataclass(frozen=True)
 class Scan:
-    #: The equations whose slack may matter, likeliest first, each with an adhesion to start from.
+    #: The equations whose slack may matter, each with a loose adhesion to start from.
     starts: dict[str, float]
     #: The equations that the data reject even without a refit.
     evident: tuple[str, ...] = ()
@@ -63,8 +63,6 @@ def scan(
             starts[state] = float(gamma[posterior.argmax()])
         if posterior.max() > 0 and gains.max() > MARGIN:
             odds[state] = posterior.max()
-    best = dict(zip(priors, table.max(axis=1), strict=True))
-    starts = dict(sorted(starts.items(), key=lambda item: -best[item[0]]))
     if odds:
         return Scan(starts, (max(odds, key=odds.__getitem__),))
 
@@ -94,4 +92,5 @@ def _gains(
         squares = np.nansum(row_squares(rough.observations, details))
         explained = ((2 * gain + freedom) / squares).clip(None, 1 - 1e-12)
         gain = np.fmax(gain, -0.5 * (squares * np.log1p(-explained) + freedom))
-    return np.nan_to_num(gain, nan=-np.inf).reshape(-1, len(LEVELS))
+    # Over hundreds of periods the factors can lose their digits, which is no evidence.
+    return np.where(np.isfinite(gain), gain, -np.inf).reshape(-1, len(LEVELS))

@@ -78,6 +78,11 @@ class Space:
         own = [coordinate.role in roles for coordinate in self.coordinates]
         return np.array(own + ["parameter" in roles] * (self.size - len(own)), bool)
 
+    @property
+    def free(self) -> Bools | None:
+        """The entries that an optimiser moves, if not all."""
+        return ~self.having("noise") if self.noise_held else None
+
     @cached_property
     def box(self) -> Box:
         box = Box.everywhere(self.size)

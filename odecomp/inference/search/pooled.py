@@ -85,7 +85,7 @@ def _found(
         Adhesions(rough, scatter, horizons),
         Bounds(rough, scatter, _TOGETHER),
     ]
-    plan = Search(rough, [*openers, *others])
+    plan = Search(rough, [*openers, *others], space.free)
 
     size = len(space.coordinates) + 2 * len(space.functions) + 5
     rule = Rule(

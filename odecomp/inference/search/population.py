@@ -74,7 +74,7 @@ def _population_target(
 
 
 def _optimum(solution: Solution, target: PopulationTarget, point: Floats) -> Solution:
-    """Laplace's optimum; or, where subjects with two modes make that jagged, the linearised one."""
+    """With the subjects' modes found afresh, and not from those of another branch."""
     return solution.of(target.over(target.space)).polished(point[None], iterations=_STEPS)
 
 

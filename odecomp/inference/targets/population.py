@@ -36,9 +36,6 @@ class Subjects:
 
 @dataclass(frozen=True)
 class PopulationTarget(ModelTarget):
-    #: The gradient ignores how the subjects' information follows their modes, as in nlme. Its root
-    #: is then not quite the optimum, but is cheaper, and exists where the target is jagged.
-    linearised: bool = False
     #: The points last tried, from the nearest of which the modes start; failing those, `hints`.
     visited: list[Subjects] = field(default_factory=list)
     hints: list[Floats] = field(default_factory=list)
@@ -65,9 +62,6 @@ class PopulationTarget(ModelTarget):
     def spending(self, freedom: float) -> Self:
         """Populations are fitted by plain maximum likelihood."""
         return self
-
-    def with_linearised(self, linearised: bool) -> Self:
-        return self._changed(linearised=linearised)
 
     def subjects_at(self, point: Floats) -> Subjects:
         start = self.hints[0] if self.hints else None
@@ -129,8 +123,8 @@ class PopulationTarget(ModelTarget):
 
         # At the modes, only the log determinants feel how the modes move.
         values = self.space.values(point + _COARSE_STEP * np.eye(size + 1, size, -1))
-        reach, steps = (0, 0) if self.linearised else (_COARSE_STEP, int(not self.space.density))
-        near = modes[:, None] + reach * np.pad(follow, [(0, 0), (0, 0), (1, 0)]).mT
+        steps = int(not self.space.density)
+        near = modes[:, None] + _COARSE_STEP * np.pad(follow, [(0, 0), (0, 0), (1, 0)]).mT
         value, volume = laplace.integrated(self.likelihood, self.effects, values, near, steps)
         gradient = (volume[1:] - volume[0]) / _COARSE_STEP + slope[:, q:].sum(axis=0)
         gradient -= pull.sum(axis=0) @ d_mean + 0.5 * (d_prior * (pull.T @ pull)).sum(axis=(1, 2))
