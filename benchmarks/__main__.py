@@ -12,12 +12,13 @@ from importlib import import_module
 from pathlib import Path
 
 #: These groups' `run` takes the `Bench`.
-WITH_BENCH = ("nutpie", "solvers", "fitting", "startup", "scaling")
+WITH_BENCH = ("nutpie", "solvers", "fitting", "published", "startup", "scaling")
 GROUPS = (*WITH_BENCH, "export", "reading", "results", "studies")
 #: The commands that start the peers, each of which may need an environment of its own.
 PEERS = {
     "python": "a Python with nutpie, pymc, numpyro, diffrax and pandas",
     "stan": "a Python with cmdstanpy and pandas that finds CmdStan and a C++ compiler",
+    "pypesto": "a Python with pypesto[amici], petab and fides",
     "nlmixr2": "an Rscript with nlmixr2",
     "nlme": "an Rscript with nlme",
 }

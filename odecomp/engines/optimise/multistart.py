@@ -27,6 +27,8 @@ _STARTS_IN_A_TASK = 12
 _TASK_SHARE = 1 / 16
 #: Optima this many nats behind the best are its rivals.
 _RIVALS = 10.0
+#: Where starts are costly, this share of the budget is patience enough.
+_PATIENT_SHARE = 1 / 4
 #: Rounds widen with the search, to keep many cores busy while the optima are still shared often.
 _FEWEST_TASKS, _MOST_TASKS, _STARTS_FOR_A_TASK = 4, 64, 48
 
@@ -84,13 +86,13 @@ class _Tally:
         self.weights: list[int] = []
         #: By generator.
         self.work, self.tasks = np.zeros((2, len(search.generators)))
-        #: The best value when it last fell by a level, and the number of ends before that task's.
-        self.record, self.since = np.inf, 0
+        #: The best value when it last fell by a level, and the ends and the work before that task.
+        self.record, self.since, self.work_before = np.inf, 0, 0.0
 
     def add(self, ends: Ends, number: int, generator: StartGenerator) -> None:
         found = ends.minima
         if (least := found.value.min(initial=np.inf)) < self.record - LEVEL:
-            self.record, self.since = least, len(self.values)
+            self.record, self.since, self.work_before = least, len(self.values), self.work.sum()
         self.optima = distinct(Minima.joined([self.optima, found]))
         self.points += list(found.point)
         self.values += found.value.tolist()
@@ -124,7 +126,9 @@ class _Tally:
         }[doubt]
         message = "after %d starts, %.3f has %s doubt and %d of the %d hits that it needs"
         log.debug(message, len(values), self.optima.value[0], doubt.name.lower(), hits, needed)
-        return bool(hits >= needed), len(values) - self.since >= max(patience, rule.least_patience)
+        patient = len(values) - self.since >= max(patience, rule.least_patience)
+        patient |= self.work.sum() - self.work_before > _PATIENT_SHARE * rule.budget
+        return bool(hits >= needed), bool(patient)
 
 
 def multistart(

@@ -60,7 +60,11 @@ class Ends:
 
 
 def run_task(
-    target: Target, generator: StartGenerator, task: Task, stop: Callable[[], bool], free: Bools | None
+    target: Target,
+    generator: StartGenerator,
+    task: Task,
+    stop: Callable[[], bool],
+    free: Bools | None,
 ) -> Ends:
     """The result depends on the arguments alone, unless `stop()` comes true."""
     rng, known = np.random.default_rng(task.seed), task.known

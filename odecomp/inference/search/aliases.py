@@ -114,7 +114,9 @@ def descended(horizons: Horizons, clock: Clock, point: Floats) -> Minima:
     )
     # An alias may need another phase, which a short record lets it find without losing its rate.
     grown = [horizons.grown(Starts(start[None]), np.inf).points for start in points]
-    return Minima.joined([race(target, start[None], free=space.free)[0] for start in np.vstack([points, *grown])])
+    return Minima.joined(
+        [race(target, start[None], free=space.free)[0] for start in np.vstack([points, *grown])]
+    )
 
 
 def slowest(solution: Solution, clock: Clock, start: Mapping[str, float]) -> Solution:
