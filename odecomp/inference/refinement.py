@@ -19,7 +19,10 @@ log = logging.getLogger(__name__)
 _FINEST = 1e-12
 #: The splines' error may shift an estimate by this many standard errors, for sample and for fit.
 _ALLOWED = {True: 0.04, False: 0.002}
-_MOST_ROUNDS = 8
+_MOST_ROUNDS = 5
+#: A descent may have stalled on the steps that moving knots leave in the values. So many times
+#: finer ones are then tried.
+_STALLED = 30
 #: After a fall of more nats than this, the optimum may need other knots than its start did.
 _MOVED = 2.0
 #: Curves that change by this share of their size have left the optimum's basin.
@@ -40,25 +43,31 @@ def refined(solution: Solution, regrow: Callable[[Solution], Floats]) -> Solutio
     Finer knots give quite other curves if these are chaotic, or next to some that blow up. The
     optimum is then sought again nearby, and from the starts that `regrow` gives.
     """
+    stalled = False
     for _ in range(_MOST_ROUNDS):
         before = solution.optima.value[0]
-        finer, signal, error = resolved(solution)
+        finer, signal, error = resolved(solution, _STALLED if stalled else 1)
         if error > _LOST * signal:
             log.debug("finer knots change the curves by %.2g of their size", error / signal)
             finer = finer.polished(np.vstack([_nearby(finer), regrow(finer)]))
         solution = _rescaled(finer, signal).polished()
-        settled = solution.optima.converged[0] and abs(before - solution.optima.value[0]) < _MOVED
-        if settled or solution.progress.interrupted or not np.isfinite(solution.optima.value[0]):
+        moved = not abs(before - solution.optima.value[0]) < _MOVED
+        stalled = not (moved or solution.optima.converged[0])
+        if (
+            not (moved or stalled)
+            or solution.progress.interrupted
+            or solution.optima.value[0] == np.inf
+        ):
             break
     return solution
 
 
-def resolved(solution: Solution) -> Resolved:
+def resolved(solution: Solution, finer: float = 1) -> Resolved:
     """With knots so fine that finer ones move no estimate."""
     values, exact = solution.values(), solution.likelihood.exact()
     # Subjects' errors are summed in squares, though few of them push an estimate the same way.
     allowed = _ALLOWED[solution.space.density] * exact.dataset.subjects**0.25
-    tolerance, errors = exact.resolution.tolerance, []
+    tolerance, errors = max(exact.resolution.tolerance / finer, _FINEST), []
     while True:
         error, signal, steps = _spline_error(exact, values, tolerance)
         errors.append(error)

@@ -1,4 +1,4 @@
-"""The search for optima, on problems that have many, each against a fit that starts at the truth."""
+"""The search for optima, on problems with many, each against a fit that starts at the truth."""
 
 import _thread
 import signal

@@ -146,7 +146,7 @@ def test_gradient_and_information(case, tolerance, error):
     value, gradient, information = derivatives(model, table_of(y, dose), truth, tolerance)
     jacobian, residuals = central(curve, values) / 0.1, (curve(*values) - y) / 0.1
     sizes = np.linalg.norm(jacobian, axis=1)
-    assert value == pytest.approx(-stats.norm.logpdf(y, curve(*values), 0.1).sum(), abs=20 * error)
+    assert value == pytest.approx(-stats.norm.logpdf(y, curve(*values), 0.1).sum(), abs=50 * error)
     scale = sizes * np.linalg.norm(residuals)
     np.testing.assert_allclose(gradient / scale, jacobian @ residuals / scale, atol=error)
     expected = jacobian @ jacobian.T

@@ -57,16 +57,23 @@ class NumericPrior:
 class Transform(NamedTuple):
     """value = offset + factor * forward(z)."""
 
+    name: str
     forward: Callable[[Any], Any]
     inverse: Callable[[Any], Any]
     log_slope: Callable[[Any], Any]
 
+    def __reduce__(self) -> str:
+        """Each is pickled as this module's constant, and so stays itself."""
+        return self.name
 
-LINEAR = Transform(np.positive, np.positive, np.zeros_like)
+
+LINEAR = Transform("LINEAR", np.positive, np.positive, np.zeros_like)
 #: Linear near 0 and logarithmic beyond, so that steps cross both zero and orders of magnitude.
-ASINH = Transform(np.sinh, np.arcsinh, lambda z: np.log(np.cosh(z)))
-LOG = Transform(np.exp, np.log, np.positive)
-LOGIT = Transform(special.expit, special.logit, lambda z: -np.logaddexp(0, z) - np.logaddexp(0, -z))
+ASINH = Transform("ASINH", np.sinh, np.arcsinh, lambda z: np.log(np.cosh(z)))
+LOG = Transform("LOG", np.exp, np.log, np.positive)
+LOGIT = Transform(
+    "LOGIT", special.expit, special.logit, lambda z: -np.logaddexp(0, z) - np.logaddexp(0, -z)
+)
 
 
 @dataclass(frozen=True)
