@@ -125,6 +125,8 @@ class Model:
     reason: Reason | None = None
     #: Right-hand sides (as `X'`) and definitions, with definitions not substituted.
     written: Mapping[str, sympy.Expr] = field(default_factory=dict)
+    #: States whose start a saved result estimated, and which therefore never default to 0.
+    estimated_starts: frozenset[str] = frozenset()
 
     def __repr__(self) -> str:
         return f"Model(kind={self.kind!r}, states={self.states}, parameters={self.parameters})"

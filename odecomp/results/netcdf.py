@@ -126,6 +126,9 @@ def _outcome(tree: xr.DataTree) -> Outcome:
     record, text = json.loads(tree.attrs["record"]), tree.attrs["model"]
     # With a line end, the text cannot be taken for the name of a file.
     model = language.observing(language.compile(f"{text}\n"), record["observations"])
+    unknowns = {*record["values"], *record["subject_values"]}
+    estimated = (state for state in model.states if model.initial_name(state) in unknowns)
+    model = replace(model, estimated_starts=frozenset(estimated))
     table = {name: tree["constant_data"][stored_name(name)].values for name in record["columns"]}
     model, dataset = read_data(model, Cleaned(table), whole=False)
     # Files from before these two were recorded have plain times and no account.

@@ -122,6 +122,15 @@ def test_bad_tables(read, text, message):
         ("dx = -x*y; dy = -y; y(0) = 2", "x"),
         ("dx = y - x; dy = -y; y(0) ~ normal(0, 1)", ""),
         ("dx = a(t) - x; dy = -y/(1 + x)", "y"),
+        ("e = x - R - K; dx = -(e + sqrt(e^2 + 4*K*x))/2; dR = 1 - R - x*R", "x"),
+        ("e = x - R - K; c = 0.5*e + 0.5*(e^2 + 4*K*x)^0.5; dx = -c^n; dR = 1 - R", "x"),
+        ("s = x + R + K; b = s - sqrt(s^2 - 4*x*R); dx = -k*x - max(b, 0); dR = 1 - R", "x"),
+        ("dx = -x; dR = a - b*R*(1 + x); R(0) = a/b; dy = R - a/b - y", "xy"),
+        ("dx = -x; dR = a - b*R; R(0) = c; dy = R - c - y", "x"),
+        ("dx = a - b + sqrt((a - b)^2) - x", ""),
+        ("dx = t - 500 + sqrt((t - 500)^2) - x", ""),
+        ("dx = abs(y) - y - x; dy = cos(t)", ""),
+        ("dx = k*(t > 1e9) - x", ""),
     ],
 )
 def test_states_that_would_stay_at_zero_start_there(read, equations, zero):

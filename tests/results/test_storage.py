@@ -86,6 +86,13 @@ def test_files_of_format_1_still_open(name):
     assert "rows used" in str(result)
 
 
+def test_a_saved_start_that_was_estimated_is_not_taken_for_zero():
+    result = oc.load(SAVED / "estimated_start.nc")
+    found = result.predict({"time": [1, 2, 5], "amt": [3, None, None]})
+    pd.testing.assert_frame_equal(found, pd.read_csv(SAVED / "estimated_start.csv"), rtol=1e-4)
+    assert "x(0) is estimated" in str(result)
+
+
 def test_a_failed_save_keeps_the_old_file(series, varying, file, monkeypatch):
     def full_disk(path, content):
         path.write_text("half")
