@@ -55,3 +55,28 @@ def adhesion_name(state: str) -> str:
 
 def roughness_name(function: str) -> str:
     return str(Derived("roughness", (function,)))
+
+
+def within_name(parameter: str, column: str | None) -> str:
+    """What varies between the occasions of a column, as in `sd(CL|OCC)`."""
+    return parameter if column is None else f"{parameter}|{column}"
+
+
+def parts_of(within: str) -> tuple[str, str]:
+    """The parameter, and the column if there is one."""
+    parameter, _, column = within.partition("|")
+    return parameter, column
+
+
+def effect_name(within: str, number: int) -> str:
+    """The effect of a subject's first, second, … occasion, on the `vary` scale."""
+    return f"effect({within},{number})"
+
+
+def occasion_name(column: str, number: int | None = None) -> str:
+    """The input that codes a column's occasions, or that is 1 in a subject's numbered one."""
+    return f"occasion({column})" if number is None else f"occasion({column},{number})"
+
+
+def on_occasion_name(name: str, column: str, label: str) -> str:
+    return f"{name}[{column}={label}]"

@@ -3,6 +3,7 @@
 from odecomp.data.clock import Clock
 from odecomp.data.dataset import LATE, Account, Dataset, InputPieces, Observed, Rows, take
 from odecomp.data.events.formulas import names_in
+from odecomp.data.events.occasions import bind, occasion_codes
 from odecomp.data.events.switches import switches
 from odecomp.data.events.timeline import IMPOSSIBLE_DOSE, Timeline
 from odecomp.data.events.zero_starts import initial_values
@@ -24,12 +25,14 @@ __all__ = [
     "Observed",
     "Rows",
     "Timeline",
+    "bind",
     "censoring_name",
     "initial_values",
     "input_columns",
     "is_table",
     "measurable",
     "names_in",
+    "occasion_codes",
     "read_data",
     "read_design",
     "read_times",

@@ -189,6 +189,8 @@ class Dataset:
     dosed: bool = False
     clock: Clock = field(default_factory=Clock)
     account: Account = field(default_factory=Account)
+    #: For each column that `vary … by` names, the labels for which its input's codes stand.
+    occasions: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     @cached_property
     def table(self) -> pd.DataFrame:

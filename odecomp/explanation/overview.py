@@ -7,6 +7,7 @@ import sympy
 from odecomp.explanation.document import Equations, Heading, Paragraph, Part, Row
 from odecomp.explanation.formulas import Writer
 from odecomp.language.model import Prior
+from odecomp.parameters import Derived, parts_of
 
 
 def overview(write: Writer) -> Iterator[Part]:
@@ -21,6 +22,8 @@ def statements(write: Writer) -> Equations:
     model, n = write.model, write.notation
     rows = [Row(n.prime(write.name(x)), write(model.written[f"{x}'"])) for x in model.states]
     rows += [Row(write.name(name), write(model.written[name])) for name in model.definitions]
+    for name, number in model.fixed.items():
+        rows.append(Row(_fixed(write, name), write(sympy.Float(number))))
     for state, value in model.initial.items():
         left = write.name(state) + n.brackets(write(sympy.Float(model.start)))
         if isinstance(value, Prior):
@@ -32,6 +35,13 @@ def statements(write: Writer) -> Equations:
     return Equations(rows)
 
 
+def _fixed(write: Writer, name: str) -> str:
+    if spread := Derived.parse(name):
+        parts = (write.name(part) for part in parts_of(spread.of[0]) if part)
+        return write.call("sd", write.notation.sign("|").join(parts))
+    return write.call("median", write.name(name))
+
+
 def _drawn(write: Writer, left: str, family: str, arguments: tuple[sympy.Expr, ...]) -> Row:
     right = write.call(family, *map(write, arguments)) if arguments else write.notation.word(family)
     return Row(left, right, "~")
@@ -39,10 +49,12 @@ def _drawn(write: Writer, left: str, family: str, arguments: tuple[sympy.Expr, .
 
 def _roles(write: Writer) -> Iterator[Part]:
     model = write.model
+    read = [source for source in model.inputs.values() if not source.occasions]
     roles = {
         "State": model.states,
         "Parameter": model.parameters,
-        "Input": tuple(dict.fromkeys(source.column for source in model.inputs.values())),
+        "Input": tuple(dict.fromkeys(source.column for source in read)),
+        "Occasion column": model.occasion_columns,
         "Unknown function": tuple(model.functions),
     }
     sentences = [

@@ -22,6 +22,7 @@ from odecomp.likelihood.numerics import exact_likelihood, numerics_of
 from odecomp.likelihood.profiling.mesh import Keys
 from odecomp.numerics.splines import Knots
 from odecomp.parameters import adhesion_name, kind_of, sd_name
+from odecomp.simulation.values import with_fixed
 
 _TOLERANCE = 1e-11
 #: The basis on which a callable given for an unknown function is read.
@@ -88,6 +89,7 @@ class LogLikelihood:
                 raise ModelError(f"the value of {name} must be a number, not {value!r}") from None
             if kind_of(name) == "adhesion" and not named[name] > 0:
                 raise ModelError(f"{name} must be above 0")
+        named = with_fixed(self.model, named)
         if missing := [name for name in self._needed if name not in named]:
             raise ModelError(f"values lacks {', '.join(missing)}", None, "Give a number for each.")
         return named

@@ -10,7 +10,13 @@ from odecomp.engines.mcmc.arguments import MOST_DIMENSIONS
 from odecomp.errors import DataError, ModelError, did_you_mean
 from odecomp.inference.parameters.scales import Scales, scales_of
 from odecomp.inference.parameters.space import Space
-from odecomp.inference.parameters.unknowns import bounds_of, is_plain, open_starts, pooled_space
+from odecomp.inference.parameters.unknowns import (
+    NOTHING_UNKNOWN,
+    bounds_of,
+    is_plain,
+    open_starts,
+    pooled_space,
+)
 from odecomp.inference.targets.series import SeriesTarget
 from odecomp.language.model import Model, Prior
 from odecomp.likelihood.numerics import Numerics, exact_likelihood, numerics_of
@@ -78,7 +84,7 @@ def _count_unknowns(space: Space, dataset: Dataset, request: Request) -> int:
     unbacked = count - sum(c.role == "parameter" and c.prior is not None for c in space.coordinates)
     needed = unbacked + bool(space.having("noise").any())
     if not space.size:
-        raise ModelError("the model has nothing to estimate: every name in it has a value")
+        raise ModelError(NOTHING_UNKNOWN)
     if request.sampling and space.size + len(space.functions) > MOST_DIMENSIONS - 1:
         raise ModelError(
             f"sample takes fewer than {MOST_DIMENSIONS} shared unknowns, and this model has "
@@ -99,7 +105,7 @@ def _count_unknowns(space: Space, dataset: Dataset, request: Request) -> int:
 def _checked_start(model: Model, space: Space, start: Mapping[str, Any]) -> dict[str, Any]:
     """Other names of a summary are allowed, so that one result can start another."""
     for name in start:
-        tolerated = name in model.definitions or kind_of(name)
+        tolerated = name in model.definitions or name in model.fixed or kind_of(name)
         if name not in space.names and not tolerated:
             hint = (
                 did_you_mean(str(name), space.names)

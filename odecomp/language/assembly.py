@@ -11,11 +11,18 @@ from odecomp.language import priors
 from odecomp.language.classify import classify, coefficients
 from odecomp.language.constraints import constraints
 from odecomp.language.expressions import Builder
-from odecomp.language.model import TIME, Input, Model, Modifier, Observation, Prior, Smooth
+from odecomp.language.model import TIME, Block, Input, Model, Modifier, Observation, Prior, Smooth
 from odecomp.language.names import Names, by_name, references
 from odecomp.language.slips import require_parameter, require_state
 from odecomp.language.statements import Statement, Statements
-from odecomp.language.variation import blocks, is_wishart
+from odecomp.language.variation import (
+    blocks,
+    fixed_values,
+    is_wishart,
+    scales_in,
+    without_constants,
+)
+from odecomp.parameters import occasion_name
 
 
 def assemble(text: str, statements: Statements, names: Names) -> Model:
@@ -27,8 +34,11 @@ def assemble(text: str, statements: Statements, names: Names) -> Model:
     modifiers = {label: _modifiers(statements, builder, label) for label in get_args(Modifier)}
     functions = _functions(builder)
     written_priors = _priors(statements, builder)
-    varying = blocks(statements, builder)
-    bounds = constraints(statements, builder, written_priors, observations)
+    written_blocks = blocks(statements, builder)
+    scales = scales_in(written_blocks)
+    fixed = fixed_values(statements, builder, scales)
+    varying = without_constants(written_blocks, fixed)
+    bounds = constraints(statements, builder, written_priors, observations, fixed)
     adhesion = _fixed_adhesions(statements, builder)
     kind, reason, rhs = classify(states, names.functions, rhs)
     A, b = coefficients(states, rhs)
@@ -36,7 +46,7 @@ def assemble(text: str, statements: Statements, names: Names) -> Model:
         text=text,
         states=states,
         parameters=names.parameters,
-        inputs=_inputs(statements, builder),
+        inputs=_inputs(statements, builder) | _occasion_inputs(varying, names),
         functions=functions,
         rhs=rhs,
         definitions={
@@ -58,6 +68,8 @@ def assemble(text: str, statements: Statements, names: Names) -> Model:
         places=_places(statements, names),
         reason=reason,
         written=_as_written(builder),
+        fixed=fixed,
+        scales=scales,
     )
 
 
@@ -198,6 +210,16 @@ def _inputs(statements: Statements, builder: Builder) -> dict[str, Input]:
     declared: dict[str, Any] = builder.names.inputs
     numeric = {name: Input(name, how) for name, how in declared.items() if name not in text_only}
     return numeric | builder.levels
+
+
+def _occasion_inputs(varying: tuple[Block, ...], names: Names) -> dict[str, Input]:
+    """An occasion begins at its first row. With `input next(OCC)`, it ends at its last."""
+    return {
+        occasion_name(column): Input(
+            column, "next" if names.inputs.get(column) == "next" else "hold", occasions=True
+        )
+        for column in (block.by for block in varying if block.by)
+    }
 
 
 def _places(statements: Statements, names: Names) -> dict[str, Place]:

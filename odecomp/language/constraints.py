@@ -8,14 +8,12 @@ import sympy
 from odecomp.errors import ModelError
 from odecomp.language.expressions import Builder
 from odecomp.language.feasibility import Condition, contradiction
-from odecomp.language.model import Observation, Prior
+from odecomp.language.model import RANGES, Observation, Prior
 from odecomp.language.names import Names, references
 from odecomp.language.priors import support
 from odecomp.language.slips import require_parameter
 from odecomp.language.statements import Statements
 from odecomp.language.syntax import Node
-
-_RANGE_OF_SCALE = {"log": (0.0, float("inf")), "logit": (0.0, 1.0)}
 
 
 def constraints(
@@ -23,8 +21,10 @@ def constraints(
     builder: Builder,
     priors: Mapping[str, Prior],
     observations: Iterable[Observation],
+    fixed: Mapping[str, float],
 ) -> tuple[sympy.Expr, ...]:
-    written = [link for chain in statements.constraints for link in _links(chain, builder)]
+    """They are about medians, so one that is `fixed` stands in them as its number."""
+    written = [link for chain in statements.constraints for link in _links(chain, builder, fixed)]
     conditions = [
         *_noise(builder.names, observations),
         *_implied(statements, builder, priors),
@@ -40,7 +40,7 @@ def constraints(
     return tuple(dict.fromkeys(c.expression for c in written if c.expression.free_symbols))
 
 
-def _links(chain: Node, builder: Builder) -> Iterator[Condition]:
+def _links(chain: Node, builder: Builder, fixed: Mapping[str, float]) -> Iterator[Condition]:
     if {"==", "!="} & set(chain.operators):
         cure = "To fix a value, define it with a single =."
         raise ModelError("a constraint is written with < or >", chain.place, cure)
@@ -48,6 +48,9 @@ def _links(chain: Node, builder: Builder) -> Iterator[Condition]:
     for name in sorted({symbol.name for side in sides for symbol in side.free_symbols}):
         use = next((n for n in references([chain]) if n.text == name), None)
         require_parameter(use or Node("name", chain.place, name), builder.names, "a constraint")
+    for name in builder.names.medians:
+        symbol, number = sympy.Symbol(name), sympy.Float(fixed[name])
+        sides = [builder.substituted(side, symbol, number, chain) for side in sides]
     for operator, (left, right), node in zip(
         chain.operators, pairwise(sides), chain.children, strict=False
     ):
@@ -79,9 +82,8 @@ def _implied(
         for name, s in builder.names.priors.items()
         if name in priors
     ]
-    for name, scale in (item for block in statements.variations for item in block):
-        if scale in _RANGE_OF_SCALE:
-            ranges.append((name, f"vary {scale}({name.text})", _RANGE_OF_SCALE[scale]))
+    for name, scale in statements.varied:
+        ranges.append((name, f"vary {scale}({name.text})", RANGES[scale]))
     for name, description, (low, high) in ranges:
         symbol = sympy.Symbol(name.text)
         if low > -float("inf"):

@@ -6,6 +6,7 @@ functions and time (`TIME`) are all plain `sympy.Symbol(name)`.
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from math import inf
 from typing import Literal
 
 import sympy
@@ -13,12 +14,16 @@ import sympy
 from odecomp import display
 from odecomp.distributions.families import FAMILIES, Family
 from odecomp.errors import Place
+from odecomp.parameters import parts_of
 
 TIME = sympy.Symbol("t")
 
 Kind = Literal["affine", "varying", "nonlinear"]
 Scale = Literal["plain", "log", "logit"]
 Modifier = Literal["lag", "bioavailability", "rate", "duration"]
+
+#: The values that each `vary` scale allows.
+RANGES = {"plain": (-inf, inf), "log": (0.0, inf), "logit": (0.0, 1.0)}
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,8 @@ class Input:
     column: str
     interpolation: Literal["linear", "hold", "next"]
     level: str | None = None
+    #: The column names occasions, and the input stands for its labels and not for its numbers.
+    occasions: bool = False
 
 
 @dataclass(frozen=True)
@@ -74,11 +81,18 @@ class Wishart:
 
 @dataclass(frozen=True)
 class Block:
-    """One `vary` statement: parameters whose subject effects are correlated."""
+    """One `vary` statement: parameters whose effects are correlated."""
 
+    #: With `by`, each is like `CL|OCC`.
     names: tuple[str, ...]
     scales: tuple[Scale, ...]
     wishart: Wishart | None = None
+    #: The column of the occasions, if it is they that differ and not the subjects.
+    by: str | None = None
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return tuple(parts_of(name)[0] for name in self.names)
 
 
 @dataclass(frozen=True)
@@ -127,6 +141,23 @@ class Model:
     written: Mapping[str, sympy.Expr] = field(default_factory=dict)
     #: States whose start a saved result estimated, and which therefore never default to 0.
     estimated_starts: frozenset[str] = frozenset()
+    #: Medians and spreads that are set and not estimated, by summary name. Such a median is among
+    #: the `parameters`, since each subject has a value of its own.
+    fixed: Mapping[str, float] = field(default_factory=dict)
+    #: The scale of each parameter that `vary` names, even if its spread is fixed at 0.
+    scales: Mapping[str, Scale] = field(default_factory=dict)
+    #: After `occasions.with_occasions`: how many each column has, and the model before that.
+    occasions: Mapping[str, int] = field(default_factory=dict)
+    origin: "Model | None" = None
+
+    @property
+    def declared(self) -> "Model":
+        """The model as its text has it, which suits any number of occasions."""
+        return self.origin or self
+
+    @property
+    def occasion_columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(block.by for block in self.blocks if block.by))
 
     def __repr__(self) -> str:
         return f"Model(kind={self.kind!r}, states={self.states}, parameters={self.parameters})"

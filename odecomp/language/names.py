@@ -26,6 +26,8 @@ class Names:
     inputs: dict[str, str]
     functions: tuple[str, ...]
     parameters: tuple[str, ...]
+    #: The parameters that vary about a number, as in `ka = 1` with `vary log(ka)`.
+    medians: dict[str, Statement]
     observations: dict[str, Statement]
     #: The other `name ~ …` statements.
     priors: dict[str, Statement]
@@ -79,6 +81,8 @@ def resolve(statements: Statements) -> Names:
     mentions = [*uses, *statements.targets()]
     equations, definitions = _equations_and_definitions(statements, uses, mentions)
     inputs = _inputs(statements, equations, definitions)
+    medians = _fixed_medians(definitions, {name.text for name, _ in statements.varied})
+    definitions = {name: s for name, s in definitions.items() if name not in medians}
     known = {*equations, *definitions, *inputs, *BUILT_IN}
     called = {use.text for use in uses if use.kind == "call" and use.is_of_time} - known
     called |= {s.name for s in statements.tildes if s.value.text == "smooth"} - known
@@ -96,11 +100,23 @@ def resolve(statements: Statements) -> Names:
         inputs,
         tuple(name for name in places if name in used and name in called),
         tuple(name for name in places if name in used and not (name in known or name in called)),
+        medians,
         by_name(observed, "observation"),
         by_name(priors, "prior"),
         frozenset() if observed else frozenset(f"sigma_{state}" for state in equations) - known,
         places,
     )
+
+
+def _fixed_medians(definitions: dict[str, Statement], varied: set[str]) -> dict[str, Statement]:
+    constants, medians = {"pi"}, {}
+    for name, statement in definitions.items():
+        if all(use.text in constants for use in references([statement.value])):
+            if name in varied:
+                medians[name] = statement
+            else:
+                constants.add(name)
+    return medians
 
 
 def _at(place: Place) -> tuple[int, int]:
@@ -158,7 +174,7 @@ def _names_with_a_role(statements: Statements) -> set[str]:
         *(s.name for s in (*statements.equations, *statements.assignments)),
         *(s.name for s in statements.tildes if not any(references(s.value.children))),
         *(name.text for name, _ in statements.inputs),
-        *(name.text for block in statements.variations for name, _ in block),
+        *(name.text for name, _ in statements.varied),
     }
 
 

@@ -26,7 +26,7 @@ _ABSENT = {"asin", "acos", "atan", "arcsin", "arccos", "arctan", "erf", "floor",
 
 
 def check_slips(statements: Statements, names: Names) -> None:
-    varied = {name.text for block in statements.variations for name, _ in block}
+    varied = {name.text for name, _ in statements.varied}
     undeclared = {*names.parameters, *names.functions} - {*names.priors, *varied}
     for expression in statements.expressions():
         for node in expression.walk():
@@ -54,7 +54,8 @@ def require_parameter(name: Node, names: Names, what: str, implied_noise: bool =
         cures = {
             "a state": f"For its start, write {text}(0) = {text}_0 and use that parameter."
             f" To observe it, write {text} ~ normal({text}, sigma).",
-            "a definition": "Use the parameters that it is made of, or remove the definition.",
+            "a definition": "Use the parameters that it is made of, or remove the definition."
+            + " A number would fix its median." * (what == "vary"),
             "an unknown function": f"To choose its basis, write {text}(t) ~ smooth(knots=10).",
         }
         message = f"{what} needs a parameter, but {text!r} is {role}"

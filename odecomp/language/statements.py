@@ -1,7 +1,7 @@
 """Sorts statements by the shape of their left side."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from odecomp.errors import ModelError, did_you_mean
 from odecomp.language.syntax import Node
@@ -25,6 +25,14 @@ class Statement:
         return self.target.text
 
 
+@dataclass(frozen=True)
+class Variation:
+    #: Each name with its scale.
+    items: list[tuple[Node, str]]
+    #: The column of the occasions, if it is they that differ and not the subjects.
+    by: Node | None
+
+
 @dataclass
 class Statements:
     """The model's statements by kind, each kind in the order of the text."""
@@ -39,13 +47,16 @@ class Statements:
     tildes: list[Statement] = field(default_factory=list)
     #: `sd(…) ~`, `precision(…) ~` and `adhesion(…) ~`.
     labelled_priors: list[Statement] = field(default_factory=list)
-    #: Dose modifiers and `adhesion(…) =`.
+    #: Dose modifiers, `adhesion(…) =` and `sd(…) =`.
     settings: list[Statement] = field(default_factory=list)
     #: Each name with its interpolation.
     inputs: list[tuple[Node, str]] = field(default_factory=list)
-    #: For each block, each name with its scale.
-    variations: list[list[tuple[Node, str]]] = field(default_factory=list)
+    variations: list[Variation] = field(default_factory=list)
     constraints: list[Node] = field(default_factory=list)
+
+    @property
+    def varied(self) -> list[tuple[Node, str]]:
+        return [item for variation in self.variations for item in variation.items]
 
     def expressions(self) -> list[Node]:
         """Every expression. A distribution's name is none, but its arguments are."""
@@ -57,7 +68,7 @@ class Statements:
     def targets(self) -> list[Node]:
         """Every name that a statement is about."""
         groups = (self.equations, self.assignments, self.initial, self.tildes, self.settings)
-        declared = [*self.inputs, *(item for block in self.variations for item in block)]
+        declared = [*self.inputs, *self.varied]
         return [
             *(statement.target for group in groups for statement in group),
             *(name for statement in self.labelled_priors for name in statement.arguments),
@@ -69,21 +80,33 @@ def sort_statements(nodes: list[Node]) -> Statements:
     found = Statements()
     for node in nodes:
         if node.kind == "assignment":
-            _add_assignment(found, *node.children)
+            _add_assignment(found, _spread_names(node.children[0]), node.children[1])
         elif node.kind == "tilde":
-            _add_tilde(found, *node.children)
+            _add_tilde(found, _spread_names(node.children[0]), node.children[1])
         elif node.kind == "inputs":
             found.inputs += [_declared(n, "linear", ("hold", "next")) for n in node.children]
         elif node.kind == "variation":
-            found.variations.append(
-                [_declared(n, "plain", ("log", "logit")) for n in node.children]
-            )
+            by = next((n for n in node.children if n.kind == "by"), None)
+            items = [_declared(n, "plain", ("log", "logit")) for n in node.children if n is not by]
+            found.variations.append(Variation(items, by))
         elif node.kind == "constraint":
             _check_not_arrow(node)
             found.constraints.append(node)
         else:
             raise _loose(node.children[0])
+    for part in (part for expression in found.expressions() for part in expression.walk()):
+        if part.kind == "within":
+            cure = "It belongs on the left of sd(CL|OCC) = … or ~ …. For 'or', write max(a, b)."
+            raise ModelError("the character '|' has no meaning here", part.place, cure)
     return found
+
+
+def _spread_names(left: Node) -> Node:
+    """In sd(CL|OCC), what stands in the brackets is one name."""
+    if left.kind != "call" or left.text not in ("sd", "precision"):
+        return left
+    names = (replace(n, kind="name") if n.kind == "within" else n for n in left.children)
+    return replace(left, children=tuple(names))
 
 
 def state_after_d(name: str) -> str | None:
@@ -100,10 +123,10 @@ def _add_assignment(found: Statements, left: Node, value: Node) -> None:
         found.initial.append(Statement(left, value, "=", left.children))
     elif left.kind != "call" or len(left.children) != 1 or not left.children[0].is_reference:
         raise ModelError("this cannot stand on the left of =", left.place, _FORMS)
-    elif left.text in (*MODIFIERS, "adhesion"):
+    elif left.text in (*MODIFIERS, "adhesion", "sd"):
         found.settings.append(Statement(left.children[0], value, left.text))
     else:
-        raise _unknown_label(left, "=", (*MODIFIERS, "adhesion"))
+        raise _unknown_label(left, "=", (*MODIFIERS, "adhesion", "sd"))
 
 
 def _add_tilde(found: Statements, left: Node, value: Node) -> None:

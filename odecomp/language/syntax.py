@@ -13,11 +13,12 @@ from odecomp.errors import ModelError, Place
 from odecomp.language.limits import MAX_NESTING
 from odecomp.language.source import plain_typography
 from odecomp.language.syntax_errors import Misplaced, describe
+from odecomp.parameters import within_name
 
 _CONTINUING = {"ADD", "MULTIPLY", "POWER", "COMPARE", "EQUALS", "TILDE", "_COMMA"}
 _SUPERSCRIPTS = str.maketrans("⁺⁻⁰¹²³⁴⁵⁶⁷⁸⁹", "+-0123456789")
 _COMPARISONS = {"≤": "<=", "≥": ">=", "≠": "!="}
-_NAMED = {"number", "name", "call", "derivative", "keyword"}
+_NAMED = {"number", "name", "call", "derivative", "keyword", "by"}
 _LED_BY_TOKEN = {"signed", "array", "inputs", "variation"}
 # A level of brackets can hold a comparison, a sum, a product, a sign and a power.
 _MAX_DEPTH = 3 * MAX_NESTING
@@ -119,6 +120,8 @@ class _Converter:
             return Node(kind, children[0].place, "", children)
         if kind == "text":
             return Node(kind, here, self.text[tokens[0].start_pos : tokens[0].end_pos][1:-1])
+        if kind == "within":
+            return Node(kind, here, unicodedata.normalize("NFC", within_name(*operators)))
         if kind in _NAMED:
             name = unicodedata.normalize("NFC", operators[0])
             return Node(kind, here, name, children, operators[1:])

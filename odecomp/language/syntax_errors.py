@@ -47,6 +47,8 @@ def describe(error: UnexpectedCharacters | UnexpectedToken | Misplaced, text: st
         return _stray_character(text, error.pos_in_stream or 0)
     token = error.token
     position = token.start_pos or 0
+    if token.type == "_BAR":
+        return _stray_character(text, position)
     unclosed = _unclosed_bracket(text)
     ended = token.type in ("$END", "_NEWLINE", "_SEMICOLON")
     if unclosed is not None and unclosed <= position:
@@ -54,6 +56,8 @@ def describe(error: UnexpectedCharacters | UnexpectedToken | Misplaced, text: st
         if ended or began_line or token.type in ("EQUALS", "TILDE"):
             closing = ")" if text[unclosed] == "(" else "]"
             return unclosed, "this bracket is never closed", f"Add the missing {closing}."
+    if ended and error.expected == {"NAME"} and text[: token.end_pos].rstrip(" \t\n;")[-2:] == "by":
+        return position, "a column must follow 'by'", "Name that of the occasions, as in by OCC."
     if ended:
         return position, "the statement ends too early", "Finish it, or remove the last operator."
     return position, *_out_of_place(token, text[:position], error.expected)
@@ -85,7 +89,9 @@ def _out_of_place(token: Token, before: str, expected: set[str]) -> tuple[str, s
     if "NUMBER" in expected:
         is_comment = token == "/" and statement[-1:] in ("", "/")
         return f"a name or a number should come before {shown}", _COMMENT if is_comment else ""
-    if token.type in _OPERANDS:
+    if token in ("by", ",") and re.fullmatch(r"vary\s.*\sby\s+\w+", statement):
+        return "a vary statement takes one 'by', at its end", "Write vary log(a), log(b) by OCC."
+    if token.type in (*_OPERANDS, "_BY"):
         return f"an operator is missing before {shown}", _missing_operator(token, statement)
     if token.type == "COMPARE":
         return "a comparison needs brackets of its own", "Write it as in k*(t > 5)."

@@ -127,6 +127,7 @@ def regimen(
 ) -> Dataset:
     """A table's times, doses and inputs. Estimated initial values refer to `start`."""
     firsts = initial_values(model, fitted).values()
+    model = model.declared
     if model.start is None and any(x is None or isinstance(x, Prior) for x in firsts):
         model = replace(model, start=start)
     design = read_design(model, table, columns, fitted.clock)

@@ -128,7 +128,7 @@ def _outcome(tree: xr.DataTree) -> Outcome:
     model = language.observing(language.compile(f"{text}\n"), record["observations"])
     unknowns = {*record["values"], *record["subject_values"]}
     estimated = (state for state in model.states if model.initial_name(state) in unknowns)
-    model = replace(model, estimated_starts=frozenset(estimated))
+    model = replace(model, text=text, estimated_starts=frozenset(estimated))
     table = {name: tree["constant_data"][stored_name(name)].values for name in record["columns"]}
     model, dataset = read_data(model, Cleaned(table), whole=False)
     # Files from before these two were recorded have plain times and no account.
@@ -145,7 +145,7 @@ def _outcome(tree: xr.DataTree) -> Outcome:
         return {name: np.ascontiguousarray(x.T) for name, x in joined.items()}
 
     return Outcome(
-        model=replace(model, text=text),
+        model=model,
         dataset=replace(dataset, missing=record["missing"], **_tuples(record["dataset"])),
         settings=json.loads(tree.attrs["settings"]),
         numerics=Numerics(**numerics),

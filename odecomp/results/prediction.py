@@ -13,7 +13,8 @@ from odecomp.data.sorting import starts
 from odecomp.errors import DataError, did_you_mean
 from odecomp.inference.outcome import Outcome
 from odecomp.language.model import TIME, Observation
-from odecomp.results import designs, scenarios
+from odecomp.language.occasions import occasion_effects
+from odecomp.results import designs, occasions, scenarios
 from odecomp.results.curves import Curves, curves_of
 from odecomp.results.intervals import ANY, Described, Draws, Moves, Range
 from odecomp.results.ranges import POSITIVE, range_of
@@ -33,7 +34,7 @@ def prediction_table(
     outcome: Outcome, times: Any, subject: Any, level: float, noise: bool, columns: Columns | None
 ) -> pd.DataFrame:
     rng = generator(outcome)
-    design, scenario = plan(outcome, times, subject, columns, rng)
+    outcome, design, scenario = plan(outcome, times, subject, columns, rng)
     found = bands(outcome, design, scenario, level, noise, rng)
     rows, runs = design.requested, designs.clock_runs(design)
     owner = design.segments.subject[rows.segment]
@@ -69,7 +70,8 @@ def position(dataset: Dataset, subject: Any) -> int:
 
 def plan(
     outcome: Outcome, times: Any, subject: Any, columns: Columns | None, rng: np.random.Generator
-) -> tuple[Dataset, Scenario]:
+) -> tuple[Outcome, Dataset, Scenario]:
+    """The outcome comes back with room for the design's occasions."""
     model, data = outcome.model, outcome.dataset
     imagined = isinstance(subject, str) and subject in _IMAGINED
     if imagined and data.subjects == 1:
@@ -81,15 +83,19 @@ def plan(
         design = designs.regimen(model, data, times, columns, float(np.median(begins)))
         if not imagined:
             design, who = _assigned(design, data, who, everyone)
+        outcome, design = occasions.bound_alike(outcome, design)
     else:
         chosen = designs.typical_subject(model, data) if imagined else select(data, who)
         design = designs.at_times(model, chosen, designs.checked_times(model, data, times, columns))
     if not imagined:
-        return design, scenarios.fitted(outcome, who)
+        scenario = scenarios.fitted(outcome, who)
+        if is_table(times):
+            scenario = occasions.on_occasions(outcome, design, scenario, rng)
+        return outcome, design, scenario
     design = replace(design, ids=design.ids or (subject,))
     if subject == "typical":
-        return design, scenarios.typical(outcome, design)
-    return design, scenarios.new(outcome, design, rng, scenarios.draws_for(design))
+        return outcome, design, scenarios.typical(outcome, design)
+    return outcome, design, scenarios.new(outcome, design, rng, scenarios.draws_for(design))
 
 
 def _assigned(design: Dataset, data: Dataset, who: Ints, everyone: bool) -> tuple[Dataset, Ints]:
@@ -111,7 +117,7 @@ def quantities(outcome: Outcome, design: Dataset) -> dict[str, sympy.Expr | Obse
     steady = covariates(model, design).keys() & covariates(model, outcome.dataset).keys()
     moving = {TIME.name, *model.states, *model.functions, *model.inputs}
     constant = definitions_in(model, {*outcome.values, *steady})
-    known = definitions_in(model, {*outcome.values, *moving})
+    known = definitions_in(model, {*outcome.values, *occasion_effects(model), *moving})
     return (
         {name: sympy.Symbol(name) for name in (*model.states, *model.functions)}
         | {name: expression for name, expression in known.items() if name not in constant}

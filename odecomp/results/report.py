@@ -50,7 +50,7 @@ def _report(outcome: Outcome) -> str:
         .get_template("report.html")
         .render(
             overview=overview_of(outcome),
-            equations=equations_html(outcome.model),
+            equations=equations_html(outcome.model.declared),
             text=outcome.model.text,
             pictures=pictures,
             subject_header=["name", *HEADER],

@@ -39,7 +39,7 @@ class Result:
 
     @property
     def model(self) -> Model:
-        return self.outcome.model
+        return self.outcome.model.declared
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -75,7 +75,10 @@ class Result:
         return summary_table(self.outcome, checked_level(level))
 
     def subjects(self, level: float = 0.95) -> pd.DataFrame:
-        """What differs between subjects: `id`, `name`, `estimate`, `sd`, `lower`, `upper`."""
+        """What differs between subjects: `id`, `name`, `estimate`, `sd`, `lower`, `upper`.
+
+        A name such as `CL[OCC=2]` is the value on one of the subject's occasions.
+        """
         return subjects_table(self.outcome, checked_level(level))
 
     def predict(

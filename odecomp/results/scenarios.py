@@ -10,8 +10,9 @@ from odecomp.compiler.printer import evaluate
 from odecomp.data import Dataset, names_in
 from odecomp.distributions.priors import DISTRIBUTIONS
 from odecomp.inference.outcome import FLAT_MOVE, Outcome
-from odecomp.inference.parameters.effects import effects_of
-from odecomp.language.model import Prior
+from odecomp.inference.parameters.effects import Effects, effects_of
+from odecomp.language.model import Model, Prior
+from odecomp.language.occasions import occasion_effects
 from odecomp.likelihood.numerics import Numerics
 from odecomp.results.intervals import ANY, Draws, Moves, Range, Spread
 from odecomp.results.tables import column_count, own_columns, spread_of
@@ -59,6 +60,7 @@ def typical(outcome: Outcome, design: Dataset) -> Scenario:
     anyone = np.zeros(design.subjects, np.int64)
     numerics = replace(outcome.numerics, tightest=(), about_solution=True)
     shared = {**outcome.values, **outcome.functions}
+    shared |= dict.fromkeys(occasion_effects(outcome.model), np.zeros(column_count(outcome)))
     if not (starts := _own_starts(outcome)):
         whole = Scenario(shared, {}, column_count(outcome), spread_of(outcome), numerics, anyone)
         return _ready(whole, MOST_DRAWS)
@@ -72,11 +74,9 @@ def new(outcome: Outcome, design: Dataset, rng: np.random.Generator, size: int) 
     """Each column draws the population's values, and then each subject of the design from it."""
     model, count = outcome.model, design.subjects
     shared = population_draws(outcome, size, rng)
-    effects = effects_of(model, design, _units(outcome), {})
+    effects = unit_effects(model, design)
     mean, covariance = effects.distribution(shared, size)
-    variances, axes = np.linalg.eigh(covariance.transpose(2, 0, 1))
-    root = axes * np.sqrt(np.maximum(variances, 0))[:, None, :]
-    shifts = root @ rng.standard_normal((size, effects.size, count))
+    shifts = roots(covariance) @ rng.standard_normal((size, effects.size, count))
     own = effects.own(shared, mean[:, None, :] + shifts.transpose(1, 2, 0))
     like = rng.integers(outcome.dataset.subjects, size=(count, size))
     entry = rng.integers(len(own_columns(outcome)), size=size) if outcome.chains else 0
@@ -99,7 +99,8 @@ def central(outcome: Outcome) -> dict[str, Floats]:
 
 
 def _own_starts(outcome: Outcome) -> dict[str, Floats]:
-    return {name: x for name, x in outcome.subject_values.items() if name not in outcome.values}
+    names = map(outcome.model.initial_name, outcome.model.states)
+    return {name: outcome.subject_values[name] for name in names if name in outcome.subject_values}
 
 
 def _with_written_starts(
@@ -116,7 +117,7 @@ def _with_written_starts(
         return scenario
     everyone, shape = np.arange(design.subjects), (design.subjects, scenario.size)
     own = {name: x[scenario.who] for name, x in scenario.own.items()}
-    known = {**scenario.shared, **own, **effects_of(model, design, _units(outcome), {}).inputs}
+    known = {**scenario.shared, **own, **unit_effects(model, design).inputs}
     for name, prior in written.items():
         quantile = DISTRIBUTIONS[prior.family].from_normal
         assert quantile is not None
@@ -125,8 +126,16 @@ def _with_written_starts(
     return replace(scenario, own=own, who=everyone)
 
 
-def _units(outcome: Outcome) -> dict[str, float]:
-    return dict.fromkeys(outcome.model.parameters, 1.0)
+def unit_effects(model: Model, design: Dataset) -> Effects:
+    """Each in the units of its `vary` scale."""
+    units = {name: 1.0 for block in model.blocks for name in block.names}
+    return effects_of(model, design, units, {})
+
+
+def roots(covariance: Floats) -> Floats:
+    """R with R R' = covariance, which may be singular, as (column, effect, direction)."""
+    variances, axes = np.linalg.eigh(covariance.transpose(2, 0, 1))
+    return axes * np.sqrt(np.maximum(variances, 0))[:, None, :]
 
 
 def _ready(scenario: Scenario, most: int) -> Scenario:

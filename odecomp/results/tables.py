@@ -1,6 +1,6 @@
 """The tables of estimates: one for what subjects share, and one for what each has of its own."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,11 +9,12 @@ import sympy
 
 from odecomp.arrays import Floats, Ints
 from odecomp.compiler.printer import evaluate
-from odecomp.data import Dataset, initial_values
+from odecomp.data import Dataset, initial_values, occasion_codes
 from odecomp.engines.diagnostics import diagnose
 from odecomp.inference.outcome import Outcome
-from odecomp.language.model import Model
-from odecomp.parameters import adhesion_name
+from odecomp.language.model import RANGES, Model
+from odecomp.language.occasions import occasion_effects, shifted
+from odecomp.parameters import adhesion_name, effect_name, on_occasion_name
 from odecomp.results.intervals import ANY, Described, Draws, Moves, Range, Spread
 from odecomp.results.ranges import POSITIVE, range_of, staying_positive
 from odecomp.solver.batch import columns
@@ -66,10 +67,10 @@ def _using(definitions: Mapping[str, sympy.Expr], names: Collection[str]) -> dic
 
 def shared_columns(outcome: Outcome) -> dict[str, Floats]:
     """Each row of the summary, as (column,)."""
-    model = outcome.model
+    model = outcome.model.declared
     if not model.definitions:
         return dict(outcome.values)
-    inputs = covariates(model, outcome.dataset)
+    inputs = covariates(outcome.model, outcome.dataset)
     known = {name: x[0] for name, x in inputs.items() if (x == x[0]).all()} | dict(outcome.values)
     derived = _using(definitions_in(model, known), outcome.values)
     found = evaluate(derived.values(), known)
@@ -79,7 +80,9 @@ def shared_columns(outcome: Outcome) -> dict[str, Floats]:
 def fixed_names(outcome: Outcome) -> set[str]:
     """The rows that were set and not estimated."""
     names = (name for name in map(adhesion_name, outcome.model.states) if name in outcome.values)
-    return {name for name in names if (outcome.values[name] == outcome.values[name][0]).all()}
+    held = {name for name in names if (outcome.values[name] == outcome.values[name][0]).all()}
+    model = outcome.model.declared
+    return held | {*model.fixed, *_using(definitions_in(model, model.fixed), model.fixed)}
 
 
 def known_ranges(outcome: Outcome, design: Dataset | None = None) -> dict[str, Range]:
@@ -97,8 +100,10 @@ def known_ranges(outcome: Outcome, design: Dataset | None = None) -> dict[str, R
             if range_of(first, signed)[0] < 0:
                 del slopes[state]
         states = staying_positive(slopes, signed)
-    derived = {name: range_of(e, signed | states) for name, e in model.definitions.items()}
-    return {**outcome.bounds, **states, **derived}
+    definitions = (model if design else model.declared).definitions
+    derived = {name: range_of(e, signed | states) for name, e in definitions.items()}
+    medians = {name: RANGES[scale] for name, scale in model.scales.items() if name in model.fixed}
+    return {**medians, **outcome.bounds, **states, **derived}
 
 
 def _signed(outcome: Outcome) -> dict[str, Range]:
@@ -138,17 +143,54 @@ def subjects_table(outcome: Outcome, level: float) -> pd.DataFrame:
     own = {*outcome.subject_values, *(name for name, x in inputs.items() if (x != x[0]).any())}
     shared = columns(outcome.values, own_columns(outcome))
     known: dict[str, Any] = {**shared, **inputs, **outcome.subject_values}
-    derived = _using(_using(definitions_in(model, known), own), outcome.values)
+    steady = definitions_in(model.declared, known)
+    derived = _using(_using(steady, own), outcome.values)
     spread, ranges = spread_of(outcome, own=True), known_ranges(outcome)
-    names = [*outcome.subject_values, *derived]
+    names = [*(n for n in outcome.subject_values if n not in occasion_effects(model)), *derived]
     table = np.empty((len(Described._fields), dataset.subjects, len(names)))
     for i, name in enumerate(names):
         x = evaluate([derived[name]], known)[0] if name in derived else known[name]
         table[:, :, i] = spread.describe(x, level, ranges.get(name, ANY))
+    owners: list[Ints] = [np.arange(dataset.subjects).repeat(len(names))]
+    labels, tables = names * dataset.subjects, [table.reshape(len(table), -1)]
+    for name, who, titles, expression in _on_occasions(model, dataset, steady):
+        x = evaluate([expression], known)[0][who]
+        tables.append(np.array(spread.describe(x, level, ranges.get(name, ANY))))
+        owners.append(who)
+        labels += titles
+    owner = np.concatenate(owners)
+    order = np.argsort(owner, kind="stable")
     return pd.DataFrame(
         {
-            "id": pd.Index(dataset.ids or [None]).repeat(len(names)),
-            "name": np.tile(np.array(names, object), dataset.subjects),
-            **dict(zip(Described._fields, table.reshape(len(table), -1), strict=True)),
+            "id": pd.Index(dataset.ids or [None]).take(owner[order]),
+            "name": np.array(labels, object)[order],
+            **dict(zip(Described._fields, np.hstack(tables)[:, order], strict=True)),
         }
     )
+
+
+def _on_occasions(
+    model: Model, dataset: Dataset, definitions: Mapping[str, sympy.Expr]
+) -> Iterator[tuple[str, Ints, list[str], sympy.Expr]]:
+    """Each name that differs between occasions, on the subjects' first, second, … one: who has
+    such an occasion, what its row is called for each of them, and its formula."""
+    for column in model.occasion_columns:
+        codes, labels = occasion_codes(model, dataset, column), dataset.occasions[column]
+        varied = {
+            sympy.Symbol(parameter): (name, scale)
+            for block in model.blocks
+            for name, parameter, scale in zip(
+                block.names, block.parameters, block.scales, strict=True
+            )
+            if block.by == column
+        }
+        formulas = {symbol.name: symbol for symbol in varied}
+        for name, formula in (formulas | _using(definitions, formulas)).items():
+            for number, code in enumerate(codes.T, 1):
+                moved = {
+                    symbol: shifted(scale, symbol, sympy.Symbol(effect_name(within, number)))
+                    for symbol, (within, scale) in varied.items()
+                }
+                who = np.flatnonzero(code >= 0)
+                titles = [on_occasion_name(name, column, labels[i]) for i in code[who]]
+                yield name, who, titles, formula.xreplace(moved)

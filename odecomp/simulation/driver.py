@@ -15,6 +15,7 @@ from odecomp.data import (
     Dataset,
     Rows,
     Timeline,
+    bind,
     initial_values,
     read_design,
 )
@@ -43,7 +44,7 @@ def simulate(
     `times` is an array, or a table of times, inputs and doses. The result has one row for each
     row given, in their order: `time`, `date` and `id` if there are any, and each state,
     definition and observation. With `noise` the observations are drawn; without it they are their
-    centres. Parameters that `vary` are drawn for each id.
+    centres. Parameters that `vary` are drawn for each id, or for each of its occasions.
     """
     model = language.compile(model)
     design = read_design(model, times, columns)
@@ -60,6 +61,7 @@ def simulate_design(
     model: Model, design: Dataset, values: Any, noise: bool, rng: np.random.Generator
 ) -> dict[str, Floats]:
     """Each state, definition and observation at `design.requested`, in that order of rows."""
+    model, design = bind(model, design)
     checked = check_values(model, design, values, noise)
     with np.errstate(all="ignore"):
         subjects = _Subjects(model, design, checked, rng)
@@ -89,9 +91,9 @@ class _Subjects:
             name: np.full(design.subjects, values.numbers.get(name, np.nan))
             for name in model.parameters
         }
-        if design.ids is not None:
-            for block in model.blocks:
-                self.parameters |= draw_subjects(block, values.numbers, design.subjects, rng)
+        for block in model.blocks:
+            if design.ids is not None or model.occasions.get(block.by or "", 1) > 1:
+                self.parameters |= draw_subjects(model, block, values.numbers, design.subjects, rng)
 
     def at(self, segment: Ints, time: Floats, inputs: Floats) -> dict[str, Floats]:
         """Everything but the states, by name, at some moments."""

@@ -9,7 +9,8 @@ from scipy import special
 
 from odecomp.arrays import Floats
 from odecomp.errors import ModelError
-from odecomp.language.model import Block, Scale
+from odecomp.language.model import Block, Model, Scale
+from odecomp.language.occasions import copies
 from odecomp.parameters import corr_name, sd_name
 
 _RANGES = {"plain": "finite", "log": "above 0", "logit": "between 0 and 1"}
@@ -25,23 +26,36 @@ def from_scale(scale: Scale, u: Any) -> Any:
 
 
 def draw_subjects(
-    block: Block, values: Mapping[str, float], subjects: int, rng: np.random.Generator
+    model: Model, block: Block, values: Mapping[str, float], subjects: int, rng: np.random.Generator
 ) -> dict[str, Floats]:
-    """Each subject's value of the block's parameters. A correlation left out is 0."""
+    """Each subject's value of the block's parameters, or its occasions' effects.
+
+    A correlation left out is 0.
+    """
+    typical = {
+        name: _typical(name, scale, values[name])
+        for name, scale in zip(block.parameters, block.scales, strict=True)
+        if name in values
+    }
     sds = np.array([values.get(sd_name(name), 0.0) for name in block.names])
-    effects = rng.standard_normal((subjects, len(sds))) @ _root(block, values).T * sds
     drawn = {}
-    for name, scale, effect in zip(block.names, block.scales, effects.T, strict=True):
-        if name not in values:
-            continue
-        typical = to_scale(scale, values[name])
-        if not np.isfinite(typical):
-            raise ModelError(
-                f"{name} varies on the {scale} scale, so it must be {_RANGES[scale]}, "
-                f"not {values[name]:g}"
-            )
-        drawn[name] = from_scale(scale, typical + effect)
+    for names in copies(model, block):
+        effects = rng.standard_normal((subjects, len(sds))) @ _root(block, values).T * sds
+        for name, scale, effect in zip(names, block.scales, effects.T, strict=True):
+            if block.by:
+                drawn[name] = effect
+            elif name in typical:
+                drawn[name] = from_scale(scale, typical[name] + effect)
     return drawn
+
+
+def _typical(name: str, scale: Scale, value: float) -> float:
+    typical = float(to_scale(scale, value))
+    if not np.isfinite(typical):
+        raise ModelError(
+            f"{name} varies on the {scale} scale, so it must be {_RANGES[scale]}, not {value:g}"
+        )
+    return typical
 
 
 def _root(block: Block, values: Mapping[str, float]) -> Floats:

@@ -1,6 +1,6 @@
 """Checking the values that a simulation is given against the names that it needs."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
@@ -40,6 +40,7 @@ def check_values(model: Model, dataset: Dataset, given: Any, noise: bool) -> Val
         name = model.initial_name(state)
         if not isinstance(start, Prior) and name in values.numbers:
             _check_unchanged(model, name, start, values.numbers.pop(name))
+    values.numbers.update(with_fixed(model, values.numbers))
     present = values.numbers.keys() | values.functions.keys()
     lacking = [name for name in _needed(model, dataset, present, noise) if name not in present]
     if lacking:
@@ -51,9 +52,17 @@ def check_values(model: Model, dataset: Dataset, given: Any, noise: bool) -> Val
     return values
 
 
+def with_fixed(model: Model, given: Mapping[str, Any]) -> dict[str, Any]:
+    """With the medians and spreads that the model fixes, which may only be given as they are."""
+    for name in filter(given.__contains__, model.fixed):
+        _check_unchanged(model, name, sympy.Float(model.fixed[name]), given[name])
+    return {**given, **model.fixed}
+
+
 def _spellings(model: Model) -> dict[str, str]:
     """Every accepted name, and the summary's form of it."""
-    names = [*model.parameters, *model.functions, *model.definitions]
+    model = model.declared
+    names = [*model.parameters, *model.functions, *model.definitions, *model.fixed]
     for state in model.states:
         names += [model.initial_name(state), adhesion_name(state)]
         names += [] if model.observations else [f"sigma_{state}"]
@@ -71,7 +80,10 @@ def _unknown(model: Model, name: str, known: Iterable[str]) -> ModelError:
     elif name in model.inputs:
         cure = "It is an input: give it as a column of the table of times."
     else:
-        cure = did_you_mean(name, known) or f"The parameters are {', '.join(model.parameters)}."
+        cure = (
+            did_you_mean(name, known)
+            or f"The parameters are {', '.join(model.declared.parameters)}."
+        )
     return ModelError(f"the model has no parameter {name!r}", None, cure)
 
 
@@ -79,7 +91,7 @@ def _cure(model: Model, name: str) -> str:
     if name in model.functions:
         return f"Give a function of time, such as {{{name!r}: lambda t: 1 + t}}."
     if kind_of(name) == "sd":
-        return "Several subjects are drawn from their variation. An sd of 0 makes them alike."
+        return "Subjects and occasions are drawn from their variation. An sd of 0 makes them alike."
     return f"Add it to the values, such as {{{name!r}: 1.0}} (--set '{name}=1')."
 
 
@@ -136,5 +148,11 @@ def _needed(model: Model, dataset: Dataset, present: set[str], noise: bool) -> l
             expressions += start.arguments if isinstance(start, Prior) else [start]
     used = names_in(expressions) | (names_in(model.definitions.values()) - names_in(scales))
     names = [name for name in (*model.parameters, *model.functions) if name in used]
-    sds = [sd_name(name) for block in model.blocks for name in block.names if name in used]
-    return names + starts + (sds if dataset.subjects > 1 else [])
+    sds = [
+        sd_name(name)
+        for block in model.blocks
+        for name, parameter in zip(block.names, block.parameters, strict=True)
+        if parameter in used
+        and (dataset.subjects > 1 or model.occasions.get(block.by or "", 1) > 1)
+    ]
+    return names + starts + sds

@@ -79,7 +79,8 @@ def _fixed_distributions(
 ) -> dict[str, tuple[Family, Floats, Floats]]:
     """Each observation's distribution, if only noise is random: one solution then serves all."""
     uncertain = {model.initial_name(s) for s, x in model.initial.items() if isinstance(x, Prior)}
-    if (model.blocks and design.ids is not None) or uncertain - values.numbers.keys():
+    drawn = model.occasion_columns or (model.blocks and design.ids is not None)
+    if drawn or uncertain - values.numbers.keys():
         return {}
     parts = {f"location of {o.name}": o.location for o in model.observations}
     parts |= {f"scale of {o.name}": o.scale for o in model.observations}
@@ -111,9 +112,9 @@ def _true_numbers(model: Model, design: Dataset, given: Mapping[str, float]) -> 
     known = {name: x[0] for name, x in inputs.items() if (x == x[0]).all()} | dict(given)
     for name, formula in (dict(model.definitions) | starts).items():
         used = set() if isinstance(formula, Prior) else names_in([formula])
-        if used & given.keys() and used <= known.keys():
+        if used & (given.keys() - model.fixed.keys()) and used <= known.keys():
             numbers[name] = float(evaluate([formula], known)[0])
-    return {name: value for name, value in numbers.items() if np.isfinite(value)}
+    return {n: x for n, x in numbers.items() if np.isfinite(x) and n not in model.fixed}
 
 
 def _template(model: Model, design: Dataset) -> dict[str, np.ndarray]:

@@ -5,6 +5,7 @@ from odecomp.data.files.names import split_unit
 from odecomp.data.files.table import Table
 from odecomp.data.records.layout import Layout
 from odecomp.data.records.measurements import Measurements
+from odecomp.language.model import Model
 
 _ROLES = {
     "id": "subject",
@@ -25,14 +26,19 @@ _ROLES = {
 }
 
 
-def account_of(table: Table, layout: Layout, measured: Measurements, restarted: bool) -> Account:
+def account_of(
+    model: Model, table: Table, layout: Layout, measured: Measurements, restarted: bool
+) -> Account:
     roles: dict[str, list[str]] = {}
     units: dict[str, str] = {}
     named = [(column, _role(role)) for role, column in layout.roles.items() if role != "dv"]
     if measured.names is not None and "dvid" not in layout.roles:
         named.append((layout.roles["cmt"], _ROLES["dvid"]))
     named += [(part, "part of the subject") for part in layout.options.id_parts]
-    named += [(column, f"input {name}") for name, column in layout.inputs.items()]
+    read = {source.column for source in model.inputs.values() if not source.occasions}
+    named += [(column, f"input {name}") for name, column in layout.inputs.items() if name in read]
+    varied = [name for name in model.occasion_columns if name in layout.inputs]
+    named += [(layout.inputs[name], f"`by {name}`") for name in varied]
     for one in measured.series.values():
         if one.column is not None:
             named.append((one.column, f"measures {one.name}"))

@@ -8,6 +8,7 @@ from odecomp.arrays import Floats, Ints
 from odecomp.data.files.table import Labels, Table
 from odecomp.data.records.dosing import Dosing
 from odecomp.data.records.layout import Layout
+from odecomp.data.records.levels import occasion_labels
 from odecomp.data.records.measurements import Measurements, Series
 from odecomp.data.records.options import censoring_name, own_names
 from odecomp.language.model import Model
@@ -44,7 +45,10 @@ def cleaned_columns(
     texts = {source.column for source in model.inputs.values() if source.level is not None}
     for source, values in zip(model.inputs.values(), inputs, strict=True):
         name = source.column
-        named[name] = table.labels(layout.inputs[name]) if name in texts else values
+        if not source.occasions:
+            named[name] = table.labels(layout.inputs[name]) if name in texts else values
+        elif name in layout.inputs and name not in named:
+            named[name] = occasion_labels(table, layout.inputs[name])
     taken = {*own_names(model), *model.parameters, *model.functions}
     columns = {_spelling(role, taken): values for role, values in roles.items()} | named
     coded = {name: column for name, column in columns.items() if isinstance(column, Labels)}

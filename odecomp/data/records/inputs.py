@@ -9,7 +9,7 @@ from odecomp.data.dataset import EARLY, LATE, InputPieces, Segments, take
 from odecomp.data.events.formulas import deciding_inputs
 from odecomp.data.files.table import Table
 from odecomp.data.records.layout import Layout, absent
-from odecomp.data.records.levels import check_levels, indicator
+from odecomp.data.records.levels import check_levels, indicator, occasion_labels
 from odecomp.data.records.ordering import Ordering
 from odecomp.data.sorting import ends, latest, soonest, starts
 from odecomp.language.model import Input, Model
@@ -31,7 +31,10 @@ def read_inputs(
     cells, sources = [], model.inputs.values()
     for source in sources:
         column = layout.inputs.get(source.column)
-        if column is not None and source.level is not None:
+        if source.occasions:
+            codes = occasion_labels(table, column).codes
+            cells.append(np.where(codes < 0, np.nan, codes))
+        elif column is not None and source.level is not None:
             cells.append(indicator(table, column, source.level))
         elif column is not None:
             cells.append(table.numbers(column))

@@ -192,6 +192,11 @@ def find_layout(model: Model, table: Table, options: Options) -> Layout:
         measured |= {key: match.name(key) for key in further}
         roles["dv"] = None
     inputs = {name: match.name(name, [time]) for name in sources}
+    for name in model.occasion_columns:
+        if columns.get("occasion") and name not in columns:
+            inputs[name] = inputs[name] or roles["occasion"]
+        elif "occasion" not in columns and inputs[name] != roles["id"]:
+            roles["occasion"] = roles["occasion"] or inputs[name]
     for key, to in columns.items():
         needed = key in further or key in own_limits or (key in ROLES and key not in match.own)
         if to and needed and not match.name(key):

@@ -1,10 +1,12 @@
-"""Text inputs: the levels that the model compares them with, and slips of those."""
+"""Columns of labels: occasions, the levels that the model compares with, and slips of those."""
 
 import re
 
+import numpy as np
+
 from odecomp.arrays import Floats
 from odecomp.data.files.names import loose
-from odecomp.data.files.table import MISSING_NUMBER, Table, shown
+from odecomp.data.files.table import MISSING_NUMBER, Labels, Table, plain_numbers, shown
 from odecomp.errors import DataError, did_you_mean
 
 _LEVELS_SHOWN = 10
@@ -15,6 +17,20 @@ _FILLER = re.compile(r"\s+|(?<!\d)[._'\"]+|[._'\"]+(?!\d)|(?<=[^\W\d])-(?=\w)")
 def indicator(table: Table, column: str, level: str) -> Floats:
     labels = table.labels(column)
     return labels.lookup([float(other == level) for other in labels.levels], float("nan"))
+
+
+def occasion_labels(table: Table, column: str | None) -> Labels:
+    """In their natural order, and with 1.0 the same as 1. With no column, all rows have one."""
+    if column is None:
+        return Labels(np.zeros(len(table), np.int64), [""])
+    labels = table.labels(column)
+    numbers = plain_numbers(np.array(labels.levels, object))
+    if np.isnan(numbers).any():
+        levels, codes = np.unique(labels.levels, return_inverse=True)
+        return Labels(labels.lookup(codes.tolist(), -1), levels.tolist())
+    numbers, codes = np.unique(numbers, return_inverse=True)
+    spelt = [np.format_float_positional(number, trim="-") for number in numbers]
+    return Labels(labels.lookup(codes.tolist(), -1), spelt)
 
 
 def check_levels(table: Table, column: str, compared: list[str], whole: bool) -> None:

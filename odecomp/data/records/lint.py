@@ -7,7 +7,7 @@ from odecomp.arrays import Bools
 from odecomp.data.files.names import loose, split_unit
 from odecomp.data.files.table import Table, passing, plain_numbers
 from odecomp.data.records.dosing import Dosing
-from odecomp.data.records.layout import Layout
+from odecomp.data.records.layout import Layout, absent
 from odecomp.data.records.measurements import Measurements
 from odecomp.data.records.options import own_names
 from odecomp.errors import DataError, ModelError
@@ -98,18 +98,37 @@ def check_dose_rows(
 
 
 def check_subjects(model: Model, table: Table, subjects: int) -> None:
-    if model.blocks and subjects < 2:
+    varied = [block.names[0] for block in model.blocks if block.by is None]
+    if varied and subjects < 2:
         cure = (
             ""
             if table.id_column
             else f"name the column of subjects with {passing(id='its name')}, or "
         )
         raise DataError(
-            f"`vary {model.blocks[0].names[0]}` describes differences between subjects, but the "
+            f"`vary {varied[0]}` describes differences between subjects, but the "
             f"data have only one subject. To go on, {cure}remove `vary` from the model",
             table.file,
             column=table.id_column,
         )
+
+
+def check_occasion_columns(model: Model, table: Table, layout: Layout) -> None:
+    for name in model.occasion_columns:
+        if name not in layout.inputs:
+            raise absent(table, name, layout.options, f"the occasions of `vary … by {name}`")
+
+
+def check_occasion_counts(model: Model, file: str | None) -> None:
+    for name, count in model.occasions.items():
+        if count < 2:
+            raise DataError(
+                f"`vary … by {name}` describes differences between a subject's occasions, but "
+                f"every subject has only one occasion. Remove `by {name}`, or name a column that "
+                "changes within subjects",
+                file,
+                column=name,
+            )
 
 
 def check_values(model: Model, table: Table, measured: Measurements, dosing: Dosing | None) -> None:

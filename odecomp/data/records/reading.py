@@ -9,6 +9,7 @@ from odecomp import language
 from odecomp.arrays import Floats, Ints
 from odecomp.data.clock import EACH_SUBJECT, Clock
 from odecomp.data.dataset import Cells, Dataset, Doses, Observed, Rows, take
+from odecomp.data.events.occasions import bind
 from odecomp.data.files.frames import is_table, read_frame
 from odecomp.data.files.moments import Moments
 from odecomp.data.files.sources import open_table
@@ -19,6 +20,7 @@ from odecomp.data.records.cleaned import Cleaned, Column, cleaned_columns
 from odecomp.data.records.dosing import Dosing, read_dosing, write_out
 from odecomp.data.records.inputs import interpolate, read_inputs
 from odecomp.data.records.layout import RESTART, Layout, absent, find_layout, vocabulary
+from odecomp.data.records.levels import occasion_labels
 from odecomp.data.records.measurements import Measurements, read_mdv, read_measurements
 from odecomp.data.records.options import LIMITS, Columns, Options, input_columns, read_options
 from odecomp.data.records.ordering import Ordering, find_segments, order_rows
@@ -36,10 +38,16 @@ def read_data(
 ) -> tuple[Model, Dataset]:
     """Read measurements. A model with no observation comes back observing the states found.
 
+    One with `vary … by` comes back bound to the data's occasions.
+
     With `whole=False` the table is some subjects of one that was read before, so it may lack a
     text level, or have one subject although parameters vary.
     """
-    return _read(model, data, read_options(model, columns), design=False, whole=whole)
+    model = model.declared
+    model, dataset = bind(*_read(model, data, read_options(model, columns), False, whole))
+    if whole:
+        lint.check_occasion_counts(model, dataset.file)
+    return model, dataset
 
 
 def read_design(
@@ -48,10 +56,12 @@ def read_design(
     """Read the moments to simulate or predict: an array of times, or a table in any layout.
 
     Dates and units of time are brought to the clock of the `fitted` data, if there is one.
+    The design has the inputs of the declared model, and is not bound to its occasions.
     """
+    model = model.declared
     options = read_options(model, columns)
     if not is_table(times):
-        if model.inputs:
+        if not all(source.occasions for source in model.inputs.values()):
             raise DataError(
                 f"the model has inputs ({', '.join(input_columns(model))}), so the times must be "
                 "a table with a column for each, such as a dict of arrays"
@@ -101,6 +111,9 @@ def _read(
         model = _observing(model, table, layout, measured, whole)
         lint.check_values(model, table, measured, dosing)
     subjects = 1 if ids is None else len(ids)
+    # A regimen to predict, or one series to simulate, is one occasion unless it says otherwise.
+    if not design or (fitted is None and ids is not None):
+        lint.check_occasion_columns(model, table, layout)
     cells = read_inputs(model, table, layout, measured.inputs, whole, raw)
     restarts: Ints | None = None
     if RESTART in layout.roles:
@@ -144,7 +157,11 @@ def _read(
         file=table.file,
         dosed=dosing is not None and ("amt" in layout.roles or bool(dosing.doses.any())),
         clock=clock,
-        account=account_of(table, layout, measured, restarts is not None),
+        account=account_of(model, table, layout, measured, restarts is not None),
+        occasions={
+            name: tuple(occasion_labels(table, layout.inputs.get(name)).levels)
+            for name in model.occasion_columns
+        },
     )
 
 

@@ -12,7 +12,8 @@ from odecomp.arrays import Floats
 from odecomp.compiler.printer import evaluate
 from odecomp.data import Dataset
 from odecomp.distributions.priors import DISTRIBUTIONS
-from odecomp.language.model import Block, Model, Prior
+from odecomp.language.model import Block, Model, Prior, Scale
+from odecomp.language.occasions import copies
 from odecomp.parameters import corr_name, sd_name
 from odecomp.simulation.effects import from_scale, to_scale
 
@@ -20,9 +21,13 @@ from odecomp.simulation.effects import from_scale, to_scale
 @dataclass(frozen=True)
 class Effects:
     """The vector holds the varying parameters on their `vary` scales, each divided by its unit,
-    and then for each start the standard normal number whose quantile it is."""
+    and then for each start the standard normal number whose quantile it is.
 
-    blocks: tuple[Block, ...]
+    An occasion's effect is a parameter like any other, with a mean of 0 on the plain scale.
+    """
+
+    #: Each block once for the subject, or once for each of its occasions, with its effects' names.
+    groups: tuple[tuple[Block, tuple[str, ...]], ...]
     units: Floats
     starts: Mapping[str, Prior]
     #: The inputs at each subject's start, as (subject, 1).
@@ -35,7 +40,7 @@ class Effects:
 
     @property
     def varying(self) -> list[str]:
-        return [name for block in self.blocks for name in block.names]
+        return [name for _, names in self.groups for name in names]
 
     @property
     def names(self) -> list[str]:
@@ -50,10 +55,10 @@ class Effects:
         mean, covariance = np.zeros((self.size, size)), np.zeros((self.size, self.size, size))
         covariance[range(self.size), range(self.size)] = 1
         at = 0
-        for block in self.blocks:
+        for block, _ in self.groups:
             sds = {}
             for i, (name, scale) in enumerate(zip(block.names, block.scales, strict=True), at):
-                mean[i] = to_scale(scale, values[name]) / self.units[i]
+                mean[i] = 0 if block.by else to_scale(scale, values[name]) / self.units[i]
                 sds[i] = values[sd_name(name)] / self.units[i]
                 covariance[i, i] = sds[i] ** 2 + 1e-20
             for (i, first), (j, second) in combinations(enumerate(block.names, at), 2):
@@ -65,7 +70,9 @@ class Effects:
 
     def own(self, values: Mapping[str, Any], vectors: Floats) -> dict[str, Floats]:
         """Each subject's values, as (subject, batch), from (effect, subject, batch)."""
-        scales = [scale for block in self.blocks for scale in block.scales]
+        scales: list[Scale] = [
+            "plain" if block.by else scale for block, _ in self.groups for scale in block.scales
+        ]
         own = {
             name: from_scale(scale, unit * vector)
             for name, scale, unit, vector in zip(
@@ -86,13 +93,14 @@ class Effects:
 def effects_of(
     model: Model, dataset: Dataset, units: Mapping[str, float], starts: Mapping[str, Prior]
 ) -> Effects:
-    """`units` has a rough standard deviation for each parameter that varies."""
+    """`units` has a rough standard deviation for each name of each block."""
     first = np.searchsorted(dataset.segments.subject, np.arange(dataset.subjects))
     inputs = dataset.pieces.value[np.searchsorted(dataset.pieces.segment, first)]
     named = {name: inputs[:, i, None] for i, name in enumerate(model.inputs)}
     named["t"] = dataset.segments.start[first, None]
-    sizes = np.array([units[name] for block in model.blocks for name in block.names], float)
-    return Effects(model.blocks, sizes, starts, named, dataset.subjects)
+    groups = tuple((block, names) for block in model.blocks for names in copies(model, block))
+    sizes = np.array([units[name] for block, _ in groups for name in block.names], float)
+    return Effects(groups, sizes, starts, named, dataset.subjects)
 
 
 def wide_start(mean: float, sd: float) -> Prior:

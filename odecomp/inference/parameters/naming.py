@@ -14,8 +14,10 @@ from odecomp.parameters import adhesion_name, corr_names, roughness_name, sd_nam
 
 def summary_names(model: Model) -> list[str]:
     """Every name that a summary may hold, apart from definitions."""
+    model = model.declared
     names = [*model.parameters, *map(model.initial_name, model.states)]
     names += [sd_name(name) for block in model.blocks for name in block.names]
+    names += [name for name in model.fixed if name not in names]
     names += [name for block in model.blocks for name in corr_names(block.names)]
     return [*names, *map(roughness_name, model.functions), *map(adhesion_name, model.states)]
 

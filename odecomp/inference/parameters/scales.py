@@ -62,7 +62,7 @@ class Scales:
 
 
 def scales_of(model: Model, dataset: Dataset, bounds: Mapping[str, tuple[float, float]]) -> Scales:
-    balance = _balance(model)
+    balance = _balance(model.declared)
     equations, known = list(balance.equations), {"": 1.0}
     known[TIME.name] = _log_size(dataset.segments.end - dataset.segments.start) - np.log(3)
     for name, column in zip(model.inputs, dataset.pieces.value.T, strict=True):
@@ -89,6 +89,9 @@ def scales_of(model: Model, dataset: Dataset, bounds: Mapping[str, tuple[float, 
         if 0 < low < high < np.inf:  # weighted as a prior that is uniform in the logarithm
             weight = min(np.sqrt(12) / np.log(high / low), _FIRM)
             equations.append((weight, {name: 1.0, "": -(np.log(low) + np.log(high)) / 2}))
+    for name in model.declared.parameters:
+        if median := model.fixed.get(name):
+            equations.append((_FIRM, {name: 1.0, "": -float(np.log(abs(median)))}))
     for state in model.states:
         if f"start {state}" not in known:
             equations.append((_FIRM, {f"start {state}": 1.0, state: -1.0}))
@@ -170,7 +173,7 @@ class _Balance:
         #: The parameters that are compared with `t`, each as offset + slope * t.
         self.instants = _instants(model)
         self._inputs = set(map(sympy.Symbol, model.inputs))
-        self._free = {*model.parameters, *model.functions}
+        self._free = {*model.parameters, *model.functions} - model.fixed.keys()
         self._seen: dict[sympy.Expr, Form] = {}
 
     def equate(self, expression: sympy.Expr, size: Form, weight: float = 1.0) -> None:
@@ -262,7 +265,7 @@ def _instants(model: Model) -> dict[str, tuple[float, float]]:
     for gap in sorted(gaps, key=lambda gap: (len(gap.free_symbols), sympy.default_sort_key(gap))):
         if any(symbol.name in found for symbol in gap.free_symbols):
             continue
-        for symbol in map(sympy.Symbol, model.parameters):
+        for symbol in (sympy.Symbol(n) for n in model.parameters if n not in model.fixed):
             factor = gap.diff(symbol) if symbol in gap.free_symbols else sympy.S.Zero
             if factor.is_number and factor / gap.coeff(TIME) < 0:
                 constant = gap.as_independent(*gap.free_symbols, as_Add=True)[0]

@@ -50,6 +50,8 @@ class Space:
     density: bool = False
     #: Optimisation leaves the noise alone, since the curves could otherwise absorb it all.
     noise_held: bool = False
+    #: Rough sizes of the medians that are fixed, as a coordinate has for its own.
+    fixed_sizes: Mapping[str, float] = field(default_factory=dict)
 
     @cached_property
     def names(self) -> list[str]:

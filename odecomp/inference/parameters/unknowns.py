@@ -10,10 +10,11 @@ import sympy
 
 from odecomp.data import Dataset, initial_values
 from odecomp.distributions.priors import DISTRIBUTIONS
+from odecomp.errors import ModelError
 from odecomp.inference.parameters.coordinates import ASINH, Coordinate, NumericPrior, Role
 from odecomp.inference.parameters.scales import Scales
 from odecomp.inference.parameters.space import Shape, Space
-from odecomp.language.model import Model, Prior
+from odecomp.language.model import RANGES, Model, Prior
 from odecomp.likelihood.numerics import Numerics
 from odecomp.parameters import partial_name, precision_name, roughness_name, sd_name
 
@@ -21,7 +22,7 @@ from odecomp.parameters import partial_name, precision_name, roughness_name, sd_
 _LEAST_NOISE = 1e-10
 #: An unbounded unknown's steps are linear within this share of its size, and logarithmic beyond.
 _LINEAR_SHARE = 0.2
-_VARY_BOUNDS = {"plain": (-np.inf, np.inf), "log": (0.0, np.inf), "logit": (0.0, 1.0)}
+NOTHING_UNKNOWN = "the model has nothing to estimate: every name in it has a value"
 
 
 def written_prior(prior: Prior | None, on_precision: bool = False) -> NumericPrior | None:
@@ -67,20 +68,31 @@ def pooled_space(
         else Shape(name, basis.shapes, scales.size[name])
         for name, basis in numerics.bases.items()
     )
-    fixed = {roughness_name(name): 1.0 for name in model.functions}
-    return Space(tuple(coordinates), shapes, (), fixed, structure.constraints, density)
+    fixed = dict(model.fixed)
+    sizes = {name: scales.size[name] for name in model.parameters if name in fixed}
+    if model.blocks and not (coordinates or shapes):
+        # Only spreads are unknown. The search needs something to move, and is given the medians.
+        for name in model.declared.parameters:
+            template = Coordinate(name, "parameter", 1, 1, 0.0, *RANGES[model.scales[name]])
+            coordinates.append(_sized(template, sizes[name], scales))
+            del fixed[name]
+    fixed |= {roughness_name(name): 1.0 for name in model.functions}
+    return Space(
+        tuple(coordinates), shapes, (), fixed, structure.constraints, density, fixed_sizes=sizes
+    )
 
 
 def population_space(model: Model, pooled: Space, point: np.ndarray, own: set[str]) -> Space:
     """`pooled` with the variation between subjects, and without the starts that each has `own`."""
-    typical = dict(zip(pooled.names, np.abs(pooled.slopes(point)[0]), strict=True))
-    coordinates = [c for c in pooled.coordinates if c.name not in own]
-    by_name = {c.name: c for c in coordinates}
+    sizes = dict(pooled.fixed_sizes)
+    for c, slope in zip(pooled.coordinates, np.abs(pooled.slopes(point)[0]), strict=True):
+        sizes[c.name] = c.size if c.linear else max(slope, 0.3 * c.size)
+    coordinates = [c for c in pooled.coordinates if c.name not in {*own, *model.fixed}]
     for block in model.blocks:
-        for name, scale in zip(block.names, block.scales, strict=True):
-            own_size = by_name[name].size
-            size = own_size if by_name[name].linear else max(typical[name], 0.3 * own_size)
-            size = size if scale == "plain" else 1.0
+        for name, parameter, scale in zip(block.names, block.parameters, block.scales, strict=True):
+            if sd_name(name) in model.fixed:
+                continue
+            size = sizes[parameter] if scale == "plain" else 1.0
             prior = written_prior(model.priors.get(sd_name(name)))
             prior = prior or written_prior(model.priors.get(precision_name(name)), True)
             spread = Coordinate(sd_name(name), "spread", size, 0.3 * size, lower=0.0, prior=prior)
@@ -89,7 +101,16 @@ def population_space(model: Model, pooled: Space, point: np.ndarray, own: set[st
             Coordinate(partial_name(*pair), "partial", 1, 1, lower=-1.0, upper=1.0, boxed=False)
             for pair in combinations(block.names, 2)
         ]
-    return replace(pooled, coordinates=tuple(coordinates), blocks=model.blocks)
+    if not (coordinates or pooled.functions):
+        raise ModelError(NOTHING_UNKNOWN)
+    fixed = {**pooled.fixed, **model.fixed}
+    return replace(pooled, coordinates=tuple(coordinates), blocks=model.blocks, fixed=fixed)
+
+
+def effect_units(space: Space) -> dict[str, float]:
+    """`effects_of`'s units, from a population's space."""
+    sizes = {**space.fixed, **{c.name: c.size for c in space.coordinates}}
+    return {name: sizes[sd_name(name)] for block in space.blocks for name in block.names}
 
 
 def adhesion_coordinate(name: str, threshold: float, prior: NumericPrior) -> Coordinate:
@@ -135,10 +156,10 @@ class _Structure:
 def _structure(model: Model) -> _Structure:
     """The parameters in an order in which each one's bounds use only those before it."""
     noise, positive = _noise_parameters(model)
-    vary = {n: s for block in model.blocks for n, s in zip(block.names, block.scales, strict=True)}
-    found = {}
-    for name in model.parameters:
-        low, high = _VARY_BOUNDS[vary.get(name, "log" if name in positive else "plain")]
+    free = [name for name in model.parameters if name not in model.fixed]
+    vary, found = model.scales, {}
+    for name in free:
+        low, high = RANGES[vary.get(name, "log" if name in positive else "plain")]
         if prior := written_prior(model.priors.get(name)):
             prior = replace(prior, scale=vary.get(name, "plain"))
         role: Role = "noise" if name in noise else "parameter"
@@ -146,7 +167,7 @@ def _structure(model: Model) -> _Structure:
         boxed = vary.get(name) != "logit"
         template = Coordinate(name, role, 1, 1, 0.0, low, high, prior=prior, boxed=boxed)
         found[name] = _supported(template)
-    needs: dict[str, list[str]] = {name: [] for name in model.parameters}
+    needs: dict[str, list[str]] = {name: [] for name in free}
     margins = sorted(model.constraints, key=lambda margin: len(margin.free_symbols))
     left = [margin for margin in margins if not _enforce(margin, found, needs)]
     order = TopologicalSorter(needs).static_order()

@@ -12,14 +12,14 @@ from odecomp.engines.optimise.trust_region import Minima
 from odecomp.inference.checks.findings import RIVAL, multiple_optima
 from odecomp.inference.checks.undefined import undefined
 from odecomp.inference.parameters.effects import effects_of, wide_start
-from odecomp.inference.parameters.unknowns import population_space
+from odecomp.inference.parameters.unknowns import effect_units, population_space
 from odecomp.inference.problem import Problem
 from odecomp.inference.refinement import resolved
 from odecomp.inference.solution import Solution
 from odecomp.inference.targets.population import PopulationTarget
 from odecomp.language.model import Prior
 from odecomp.likelihood.numerics import Numerics
-from odecomp.parameters import kind_of, sd_name
+from odecomp.parameters import kind_of
 from odecomp.solver.solver import Resolution
 
 log = logging.getLogger(__name__)
@@ -65,8 +65,7 @@ def _population_target(
         for name, prior in own.items()
     }
     space = population_space(model, pooled.space, pooled.best, set(own))
-    sizes = {c.name: c.size for c in space.coordinates}
-    units = {name: sizes[sd_name(name)] for block in model.blocks for name in block.names}
+    units = effect_units(space)
     tolerance = min(pooled.numerics.tolerance, 1e-3 if space.density else 1e-5)
     likelihood = pooled.likelihood.at(Resolution(tolerance))
     target = PopulationTarget(likelihood, space, effects_of(model, dataset, units, starts))
