@@ -236,7 +236,9 @@ def test_simulated_occasions_carry_doses_over():
 
 def test_a_study_scores_the_spread_between_occasions():
     model, design = NESTED + "; sd(a) = 0.5", trial().drop(columns="y")
-    study = oc.study(model, TRUTH, design, method="fit", replicates=3, seed=1, workers=1, adhesion="exact")
+    study = oc.study(
+        model, TRUTH, design, method="fit", replicates=3, seed=1, workers=1, adhesion="exact"
+    )
     assert set(study.index) == {"a", "c", "s", "sd(a|OCC)"}
 
 
@@ -268,3 +270,44 @@ def test_one_series_may_have_occasions():
 def test_bad_columns_of_occasions(change, message):
     with pytest.raises(oc.DataError, match=message):
         oc.fit(NESTED, change(trial()))
+
+
+def test_the_share_of_a_dose_and_the_start_may_differ_between_occasions():
+    model = (
+        "dx = 0*x; x(0) = b; bioavailability(x) = F; y ~ normal(x, s); vary F by OCC; vary b by arm"
+    )
+    course = {"time": [0, 1, 2, 3] * 2, "amt": [2, 0, 3, 0] * 2, "y": [None, 3.1, None, 5.2] * 2}
+    data = pd.DataFrame(course | {"arm": [1] * 4 + [2] * 4, "OCC": [1, 1, 2, 2, 3, 3, 4, 4]})
+    values = {"b": 1, "F": 0.9, "s": 0.3, "sd(F|OCC)": 0.1, "sd(b|arm)": 0.5}
+    z = np.array([[2, 0], [2, 3]])
+    one = stats.multivariate_normal(1 + 0.9 * z.sum(1), 0.01 * z @ z.T + 0.25 + 0.09 * np.eye(2))
+    f = oc.log_likelihood(model, data, columns={"occasion": "arm"})
+    assert f(values) == pytest.approx(2 * one.logpdf([3.1, 5.2]), abs=1e-4)
+
+
+def test_an_occasion_may_end_at_its_last_row():
+    model = "input next(OCC); dx = a; x(0) = 0; slope = a; vary a by OCC"
+    design = {"time": [0, 1, 3], "OCC": [1, 1, 2]}
+    found = oc.simulate(model, {"a": 1, "sd(a|OCC)": 1}, design, seed=1)
+    assert found.x[2] == pytest.approx(found.slope[1] + 2 * found.slope[2])
+
+
+def test_sample_agrees_with_quadrature_on_a_block_of_occasions():
+    data = trial(restart=True, subjects=6)
+    priors = "sd(a|OCC) ~ halfnormal(1); sd(c|OCC) ~ halfnormal(1); a = 2; c = 1; s = 0.3"
+    result = oc.sample(LINE + f"vary a, c by OCC; {priors}", data, seed=1, adhesion="exact")
+    middles = (np.arange(40) + 0.5) / 40
+    a, c, r = (x.ravel() for x in np.meshgrid(2 * middles, middles, 2 * middles - 1))
+    z = np.array([[0, 1], [1, 1], [2, 1]])
+    v = z @ np.array([[a * a, r * a * c], [r * a * c, c * c]]).T @ z.T + 0.09 * np.eye(3)
+    apart = data.y.to_numpy().reshape(-1, 3) - z @ [2, 1]
+    misfit = len(apart) * np.linalg.slogdet(v)[1] + (np.linalg.inv(v) * (apart.T @ apart)).sum(
+        (1, 2)
+    )
+    density = np.exp(-(misfit - misfit.min() + a * a + c * c) / 2) * (1 - r * r)
+    summary = result.summary()
+    for name, x in {"sd(a|OCC)": a, "sd(c|OCC)": c, "corr(a|OCC,c|OCC)": r}.items():
+        mean = np.average(x, weights=density)
+        sd = np.sqrt(np.average((x - mean) ** 2, weights=density))
+        assert summary.estimate[name] == pytest.approx(mean, abs=0.2 * sd)
+        assert summary.sd[name] == pytest.approx(sd, rel=0.15)
