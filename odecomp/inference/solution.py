@@ -22,8 +22,6 @@ BEHIND = 12.0
 _TIE = 0.01
 #: The nats left to gain at which polishing ends, by (for sampling, with a smooth target).
 _GAINS = {(True, False): 0.03, (True, True): 1e-3, (False, False): 1e-4, (False, True): 1e-6}
-#: The nats of noise that the knots leave in a smooth target, and inner optima in another.
-_NOISE = {True: 0.002, False: 0.02}
 
 
 @dataclass(frozen=True)
@@ -94,7 +92,11 @@ class Solution:
         return self.keeping([first, *(i for i in range(len(self.optima)) if i != first)])
 
     def polished(
-        self, starts: Floats | None = None, free: Bools | None = None, iterations: int = 300
+        self,
+        starts: Floats | None = None,
+        free: Bools | None = None,
+        iterations: int = 300,
+        tolerance: float = 0,
     ) -> "Solution":
         """At the optima reached from `starts`, or else from the present ones.
 
@@ -102,16 +104,20 @@ class Solution:
         one optimum of the result.
         """
         target, space = self.target, self.space
+        chosen = settings(tolerance or _GAINS[space.density, target.smooth], noise=target.noise)
         found = minimise(
             lambda points, _: target.quadratic(points),
             self.optima.point if starts is None else starts,
             target.box,
-            settings(_GAINS[space.density, target.smooth], noise=_NOISE[target.smooth]),
+            chosen,
             iterations=iterations,
             free=space.free if free is None else free,
             behind=BEHIND,
             progress=self.progress,
         )
+        # A start that stalled no more than the tolerable ahead of one that converged is no failure.
+        reached = found.value[found.converged].min(initial=np.inf)
+        found.converged[np.abs(found.value - reached) < chosen.tolerable] = True
         defined = np.isfinite(found.value).any()
         return replace(self, optima=distinct(found, BEHIND) if defined else found.take([0]))
 

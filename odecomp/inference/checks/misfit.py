@@ -9,6 +9,7 @@ from odecomp.arrays import Floats
 from odecomp.inference.parameters.coordinates import NumericPrior
 from odecomp.likelihood.adhesion import TIGHT
 from odecomp.likelihood.likelihood import Likelihood
+from odecomp.likelihood.observe import LOG_DENSITY
 from odecomp.likelihood.profiling.marginalise import FREEDOM, MARGINAL
 from odecomp.likelihood.residuals import row_squares, serial_correlations
 from odecomp.parameters import adhesion_name
@@ -82,11 +83,13 @@ def _gains(
     """In log likelihood, as (scanned equation, level)."""
     states, count = list(threshold), len(scanned) * len(LEVELS)
     loosened = np.array([states.index(state) for state in scanned], np.int64).repeat(len(LEVELS))
-    factors = np.full((len(states), count + 1), TIGHT)
+    if not count:
+        return np.empty((0, len(LEVELS)))
+    factors = np.full((len(states), count), TIGHT)
     factors[loosened, np.arange(count)] = np.tile(LEVELS, len(scanned))
     named = {adhesion_name(s): threshold[s] * row for s, row in zip(states, factors, strict=True)}
-    totals = rough.totals({**values, **named}, count + 1)
-    gain, freedom = totals[MARGINAL, :-1] - totals[MARGINAL, -1], totals[FREEDOM, :-1]
+    totals = rough.totals({**values, **named}, count)
+    gain, freedom = totals[MARGINAL] - details[LOG_DENSITY].sum(), totals[FREEDOM]
     if free_noise and rough.gaussian:
         # Noise that the slack explains is no longer noise.
         squares = np.nansum(row_squares(rough.observations, details))

@@ -45,6 +45,11 @@ class ModelTarget(ABC):
         """Nothing is optimised within an evaluation, so the gradients have many digits."""
         return not (self.effects.size or self.likelihood.slack)
 
+    @property
+    def noise(self) -> float:
+        """In nats: what the knots, or the inner optima, leave in the differences of its values."""
+        return 0.002 if self.smooth else 0.02
+
     def over(self, space: Space) -> Self:
         return self._changed(space=space)
 
@@ -83,7 +88,7 @@ class ModelTarget(ABC):
         return {}, np.empty(0, np.int64)
 
     def quadratic(self, points: Floats) -> Quadratic:
-        misfit, noise = self.misfit(points), self._noise
+        misfit, noise = self.misfit(points), self._scales
         if noise.any():
             # Scoring lowers a noise scale by 40% a step at best. This secant reaches sqrt(RSS / n).
             excess = -2 * misfit.gradient / np.diagonal(misfit.curvature, 0, 1, 2)
@@ -99,7 +104,7 @@ class ModelTarget(ABC):
         return self.quadratic(point[None]).curvature[0]
 
     @cached_property
-    def _noise(self) -> Bools:
+    def _scales(self) -> Bools:
         return self.space.having("noise")
 
     @cached_property
