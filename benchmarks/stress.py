@@ -71,12 +71,14 @@ class Trial:
         form = "{0} ~ lognormal(log({0}), s)" if self.logged else "{0} ~ normal({0}, s)"
         lines += [form.format(state) for state in self.seen]
         bounded = [name for name in case.truth if name not in case.instants]
+        #: In units of the truth.
+        self.bounds = dict.fromkeys(case.truth, (0, np.inf))
         if case.decades:  # off centre, so that the middle of a box tells nothing
-            ends = {n: 10.0 ** (rng.uniform(0.5, case.decades, 2) * [-1, 1]) for n in bounded}
-            ends = {n: (self.truth[n] * ends[n]).tolist() for n in bounded}
-            lines += [
-                f"{low * rng.integers(2):.3g} < {n} < {high:.3g}" for n, (low, high) in ends.items()
-            ]
+            for name in bounded:
+                ends = 10.0 ** (rng.uniform(0.5, case.decades, 2) * [-1, 1]) * [rng.integers(2), 1]
+                low, high = (self.truth[name] * ends).tolist()
+                self.bounds[name] = tuple(ends)
+                lines.append(f"{low!r} < {name} < {high!r}")
         else:
             lines += [f"{name} > 0" for name in bounded if rng.random() < 0.5]
         self.text = "\n".join(lines)
@@ -116,7 +118,7 @@ class Trial:
         found = least_squares(
             residuals,
             np.ones(len(truth)),
-            bounds=([0 if name in self.case.truth else -np.inf for name in self.truth], np.inf),
+            bounds=np.transpose([self.bounds.get(name, (-np.inf, np.inf)) for name in self.truth]),
             diff_step=self.case.step,
             xtol=1e-12,
             ftol=1e-10,

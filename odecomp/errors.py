@@ -59,6 +59,11 @@ class DataError(ValueError):
         return f"{place}: {self.message}" if place else self.message
 
 
+def check_choice(name: str, value: object, *allowed: str) -> None:
+    if value not in allowed:
+        raise ModelError(f"{name} must be {' or '.join(map(repr, allowed))}, not {value!r}")
+
+
 def did_you_mean(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the known name nearest to `name`, or "" if none is near."""
     by_lower = {candidate.lower(): candidate for candidate in known}

@@ -13,9 +13,9 @@ from threadpoolctl import ThreadpoolController
 
 from odecomp.data import Columns, Dataset, read_data, select
 from odecomp.engines.progress import Progress
-from odecomp.errors import DataError, ModelError
+from odecomp.errors import DataError, ModelError, check_choice
 from odecomp.inference.estimate import estimate
-from odecomp.inference.problem import Request
+from odecomp.inference.problem import ESTIMATORS, Request
 from odecomp.inference.sample import Plan, draw
 from odecomp.language import Model, compile
 from odecomp.numerics.splines import Knots
@@ -51,6 +51,7 @@ class _SampleOptions(_Options, total=False):
 class _FitOptions(_Options, total=False):
     smoothing: str
     bands: str
+    estimator: str
 
 
 @overload
@@ -101,8 +102,8 @@ def sample(  # type: ignore[misc]
             the result.
         progress: show a bar on stderr once a second has passed.
     """
-    _choice("adhesion", adhesion, "estimate", "exact")
-    _choice("proposal", proposal, "mixture", "triangular", "trapezoidal")
+    check_choice("adhesion", adhesion, "estimate", "exact")
+    check_choice("proposal", proposal, "mixture", "triangular", "trapezoidal")
     seed = int(np.random.default_rng().integers(2**32)) if seed is None else _count("seed", seed, 0)
     plan = Plan(
         seed,
@@ -142,6 +143,7 @@ def fit(  # type: ignore[misc]
     adhesion: str = "exact",
     smoothing: str = "reml",
     bands: str = "bayesian",
+    estimator: str = "ml",
     knots: Knots | None = None,
     order: int | None = None,
     columns: Columns | None = None,
@@ -158,15 +160,21 @@ def fit(  # type: ignore[misc]
 
     Args:
         adhesion: "exact", "estimate" or "bic".
+        estimator: "ml", or "foce" for NONMEM's approximation of a population's likelihood.
         smoothing: "reml" or "gcv", which chooses the roughness of unknown functions.
         bands: "bayesian", or the narrower "sandwich", which ignores the bias of smoothing.
     """
-    _choice("adhesion", adhesion, "exact", "estimate", "bic")
-    _choice("smoothing", smoothing, "reml", "gcv")
-    _choice("bands", bands, "bayesian", "sandwich")
+    check_choice("adhesion", adhesion, "exact", "estimate", "bic")
+    check_choice("smoothing", smoothing, "reml", "gcv")
+    check_choice("estimator", estimator, *ESTIMATORS)
+    check_choice("bands", bands, "bayesian", "sandwich")
     search = _search(start, effort, workers, executor, progress, separately)
-    request = Request(False, adhesion, knots, order, smoothing, **search)
-    job = partial(_estimate, request, _settings(request, smoothing=smoothing, bands=bands))
+    request = Request(False, adhesion, knots, order, smoothing, estimator=estimator, **search)
+    job = partial(
+        _estimate,
+        request,
+        _settings(request, smoothing=smoothing, bands=bands, estimator=estimator),
+    )
     return _run(job, model, data, columns, separately, executor, progress)
 
 
@@ -285,11 +293,6 @@ def _search(
         "executor": None if separately else executor,
         "progress": progress and not separately,
     }
-
-
-def _choice(name: str, value: object, *allowed: str) -> None:
-    if value not in allowed:
-        raise ModelError(f"{name} must be {' or '.join(map(repr, allowed))}, not {value!r}")
 
 
 def _count(name: str, value: Any, least: int) -> int:

@@ -40,6 +40,11 @@ _ADHESION = "How tightly the curves obey the equations.  [default: {}]"
 @options.adhesion(help=_ADHESION.format("exact"))
 @options.smoothing
 @click.option(
+    "--estimator",
+    type=click.Choice(["ml", "foce"]),
+    help="Of a population: maximum likelihood, or NONMEM's approximation.  [default: ml]",
+)
+@click.option(
     "--bands",
     type=click.Choice(["bayesian", "sandwich"]),
     help="Of unknown functions.  [default: bayesian]",

@@ -42,9 +42,14 @@ def estimate(
     )
     open_ = findings.unidentified(space, point, information, bend.diagonal(), solution.unbounded)
     curvature = target.curvature(point) if target.likelihood.slack else information + bend
-    moves, steps = _directions(
-        _edge_spreads(space, point, curvature), information if sandwich else None
-    )
+    curvature, within = _edge_spreads(space, point, curvature), target.within(point)
+    freedoms: Floats
+    if within is None or not model.blocks:
+        moves, steps, _ = _directions(curvature, information if sandwich else None, sandwich)
+        freedoms = np.empty(0)
+    else:
+        moves, steps, shares = _directions(curvature, within + bend, False)
+        steps, freedoms = _among_subjects(target, steps, shares)
     values = space.values(point + np.pad(moves, [(1, 0), (0, 0)]))
     named, functions = named_values(model, space, values, len(moves) + 1)
     own, own_columns = target.own_values(point, moves, FLAT_MOVE)
@@ -64,6 +69,7 @@ def estimate(
         steps=steps,
         bounds=_bounds(solution.space, named),
         freedom=freedom,
+        freedoms=freedoms,
         subject_values=own,
         subject_columns=own_columns,
         subject_steps=np.append(steps, [FLAT_MOVE] * target.effects.size) if own else np.empty(0),
@@ -108,26 +114,42 @@ def _edge_spreads(space: Space, point: Floats, curvature: Floats) -> Floats:
     return curvature + np.diag(extra)
 
 
-def _directions(curvature: Floats, filling: Floats | None) -> tuple[Floats, Floats]:
+def _directions(
+    curvature: Floats, part: Floats | None, sandwich: bool
+) -> tuple[Floats, Floats, Floats]:
     """Small moves along independent directions, and their sizes in standard errors (`Outcome`).
 
-    With a `filling` the covariance is the sandwich curvature^-1 filling curvature^-1.
+    The directions are also independent in a `part` of the curvature, whose share of each comes
+    third. With `sandwich` the covariance is curvature^-1 part curvature^-1.
     """
     size, diagonal = len(curvature), np.diag(curvature)
     seen = diagonal > 1e-12
     scale = 1 / np.sqrt(diagonal[seen])
     strengths, axes = np.linalg.eigh(curvature[np.ix_(seen, seen)] * np.outer(scale, scale))
-    firm = strengths > findings.FLAT
+    firm, shares = strengths > findings.FLAT, np.ones(size)
     roots = axes * scale[:, None] / np.sqrt(np.where(firm, strengths, 1))
-    if filling is not None:
-        shares, turn = np.linalg.eigh(
-            roots[:, firm].T @ filling[np.ix_(seen, seen)] @ roots[:, firm]
+    if part is not None:
+        own, turn = np.linalg.eigh(roots[:, firm].T @ part[np.ix_(seen, seen)] @ roots[:, firm])
+        roots[:, firm] = (
+            roots[:, firm] @ turn * (np.sqrt(np.maximum(own, 1e-12)) if sandwich else 1)
         )
-        roots[:, firm] = roots[:, firm] @ turn * np.sqrt(np.maximum(shares, 1e-12))
+        shares[np.flatnonzero(firm)] = own.clip(0, 1)
     moves = np.concatenate([np.zeros((seen.sum(), size)), np.eye(size)[~seen]])
     moves[: seen.sum(), seen] = roots.T
     steps = FLAT_MOVE / np.abs(moves).max(axis=1, initial=0)
-    return moves * steps[:, None], steps * np.append(firm, np.zeros((~seen).sum(), bool))
+    return moves * steps[:, None], steps * np.append(firm, np.zeros((~seen).sum(), bool)), shares
+
+
+def _among_subjects(target: ModelTarget, steps: Floats, within: Floats) -> tuple[Floats, Floats]:
+    """`Outcome.steps` and `Outcome.freedoms`, given each direction's share of information `within`
+    subjects. The rest comes from comparing S subjects, which leaves S - p degrees of freedom once
+    each effect has its median and covariates. Maximum likelihood leaves out those p."""
+    space, subjects, between = target.space, target.dataset.subjects, 1 - within
+    variation = sum(c.role in ("spread", "partial") for c in space.coordinates)
+    spent = max(np.rint((between[steps > 0].sum() - variation) / len(target.effects.varying)), 1)
+    left = max(subjects - spent, 1)
+    rows = max(target.likelihood.observations.measured - subjects * target.effects.size, left)
+    return steps / np.sqrt(within + between * subjects / left), 1 / (between / left + within / rows)
 
 
 def _bounds(space: Space, named: Mapping[str, Floats]) -> dict[str, Any]:

@@ -7,12 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from odecomp.data import Dataset, read_data
-from odecomp.errors import ModelError, did_you_mean
+from odecomp.data import Columns, Dataset, read_data
+from odecomp.errors import ModelError, check_choice, did_you_mean
 from odecomp.inference.parameters.effects import effects_of
 from odecomp.inference.parameters.naming import summary_names
 from odecomp.inference.parameters.unknowns import open_starts
+from odecomp.inference.problem import ESTIMATORS
 from odecomp.inference.targets import laplace
+from odecomp.inference.targets.importance import marginal
 from odecomp.language import Model, compile
 from odecomp.likelihood.adhesion import TIGHT, refined_slack, rough_slack, thresholds
 from odecomp.likelihood.condensing import condense
@@ -32,9 +34,9 @@ class LogLikelihood:
     """`f(values)`, with splines, random effects and uncertain starts integrated out."""
 
     def __init__(
-        self, model: Model, dataset: Dataset, knots: Knots | None, order: int | None
+        self, model: Model, dataset: Dataset, knots: Knots | None, order: int | None, estimator: str
     ) -> None:
-        self.model, self._dataset = model, dataset
+        self.model, self._dataset, self._estimator = model, dataset, estimator
         numerics = numerics_of(model, dataset, knots, order)
         bases = {
             name: replace(basis, knots=_FUNCTION_KNOTS, order=_FUNCTION_ORDER)
@@ -64,8 +66,11 @@ class LogLikelihood:
             effects = effects_of(self.model, self._dataset, units, starts)
             centre = effects.distribution(named, 1)[0][:, None].repeat(effects.subjects, axis=1)
             likelihood = self._at(named | effects.own(named, centre))
-            modes = laplace.best_modes(likelihood, effects, named)
-            total = -laplace.integrated(likelihood, effects, named, modes[:, None], 2)[0, 0]
+            if self._estimator == "foce":
+                modes = laplace.best_modes(likelihood, effects, named)
+                total = -laplace.integrated(likelihood, effects, named, modes[:, None], 2)[0, 0]
+            else:
+                total = marginal(likelihood, effects, named)
         return float(total) if np.isfinite(total) else -np.inf
 
     def _checked(self, values: Mapping[str, Any]) -> dict[str, Any]:
@@ -131,10 +136,13 @@ def log_likelihood(
     *,
     knots: Knots | None = None,
     order: int | None = None,
-    columns: Mapping[str, str] | None = None,
+    estimator: str = "ml",
+    columns: Columns | None = None,
 ) -> LogLikelihood:
     """The log likelihood of the data as a function of a mapping from summary names to values.
 
     All constants are included. An `adhesion(X)` that neither model nor values give is exact.
+    With `estimator="foce"`, random effects are integrated out by that approximation.
     """
-    return LogLikelihood(*read_data(compile(model), data, columns), knots, order)
+    check_choice("estimator", estimator, *ESTIMATORS)
+    return LogLikelihood(*read_data(compile(model), data, columns), knots, order, estimator)

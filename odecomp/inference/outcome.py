@@ -59,6 +59,8 @@ class Outcome:
     #: After `fit`: the bounds of the names that have any, and Student's degrees of freedom.
     bounds: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     freedom: float = np.inf
+    #: In a population each direction has its own, and `freedom` is not used.
+    freedoms: Floats = field(default_factory=lambda: np.empty(0))
     #: What varies between subjects, as (subject, k). Entry k goes with column `subject_columns[k]`.
     #: After `fit` these are all the columns, and then further ones that go with column 0 and move
     #: each subject's own effects; `subject_steps` is their `steps`.

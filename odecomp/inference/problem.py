@@ -17,6 +17,9 @@ from odecomp.likelihood.numerics import Numerics, exact_likelihood, numerics_of
 from odecomp.numerics.splines import Knots
 from odecomp.parameters import kind_of
 
+#: How random effects are integrated out: truly, for maximum likelihood, or as NONMEM's FOCE does.
+ESTIMATORS = ("ml", "foce")
+
 
 @dataclass(frozen=True)
 class Request:
@@ -34,6 +37,7 @@ class Request:
     workers: int | None = 1
     executor: Executor | None = None
     progress: bool = False
+    estimator: str = "ml"
 
 
 @dataclass(frozen=True)

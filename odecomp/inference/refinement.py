@@ -8,9 +8,10 @@ import numpy as np
 
 from odecomp.arrays import Floats
 from odecomp.inference.parameters.coordinates import ASINH
-from odecomp.inference.solution import Solution, inverse
+from odecomp.inference.solution import Solution
 from odecomp.likelihood.likelihood import Likelihood
 from odecomp.likelihood.observe import LOCATION, ON_LOCATION, ON_SCALE, SCALE
+from odecomp.numerics.covariance import inverse
 from odecomp.solver.batch import Values
 from odecomp.solver.solver import Resolution
 

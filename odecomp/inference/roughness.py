@@ -10,8 +10,9 @@ from odecomp.inference.refinement import resolved
 from odecomp.inference.sampling.standardised import standardised
 from odecomp.inference.search.doubt import is_regression
 from odecomp.inference.smoothing_penalties import Ridge
-from odecomp.inference.solution import Solution, inverse
+from odecomp.inference.solution import Solution
 from odecomp.likelihood.residuals import row_squares
+from odecomp.numerics.covariance import inverse
 from odecomp.parameters import roughness_name
 
 _ROUNDS = 40

@@ -26,10 +26,11 @@ from odecomp.inference.problem import Request
 from odecomp.inference.roughness import with_free_roughness
 from odecomp.inference.sampling import correction
 from odecomp.inference.sampling.hierarchy import guide_of, hierarchy_of, mixture_of
-from odecomp.inference.solution import Solution, inverse
+from odecomp.inference.solution import Solution
 from odecomp.inference.targets.base import ModelTarget
 from odecomp.inference.targets.population import PopulationTarget
 from odecomp.language.model import Model
+from odecomp.numerics.covariance import inverse
 from odecomp.solver.batch import Values, columns
 from odecomp.solver.solver import Resolution
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from odecomp.arrays import Bools, Floats
-from odecomp.inference.solution import inverse
+from odecomp.numerics.covariance import inverse
 
 #: Log penalties below a function's greatest, smoothest first. GCV can have two close minima.
 _GRID = np.linspace(0, -36, 145)

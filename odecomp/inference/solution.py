@@ -15,6 +15,7 @@ from odecomp.inference.parameters.space import Space
 from odecomp.inference.targets.base import ModelTarget
 from odecomp.likelihood.likelihood import Likelihood
 from odecomp.likelihood.numerics import Numerics
+from odecomp.numerics.covariance import inverse
 
 #: Optima this many nats behind the best are of no interest.
 BEHIND = 12.0
@@ -120,12 +121,3 @@ class Solution:
         found.converged[np.abs(found.value - reached) < chosen.tolerable] = True
         defined = np.isfinite(found.value).any()
         return replace(self, optima=distinct(found, BEHIND) if defined else found.take([0]))
-
-
-def inverse(curvature: Floats, ridge: float = 1e-11) -> Floats:
-    """The covariance, with a vast but finite variance along directions that are flat."""
-    scale = 1 / np.sqrt(np.diagonal(curvature, 0, -2, -1) + 1e-30)
-    scales = scale[..., :, None] * scale[..., None, :]
-    scaled = curvature * scales
-    np.einsum("...ii->...i", scaled)[...] = 1 + ridge
-    return np.linalg.inv(scaled) * scales

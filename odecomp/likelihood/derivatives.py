@@ -24,8 +24,8 @@ Near = Callable[[Floats], Values]
 
 #: A step that moves the predictions by more than this share of themselves has left their tangent.
 _LINEAR = 3e-5
-#: Only curves that are solved more finely than this have the digits for shorter steps.
-_FINE = 1e-6
+#: Curves that are solved as roughly as this are only a search's, which needs no such care.
+_FINE = 1e-3
 
 
 @dataclass(frozen=True)

@@ -65,7 +65,8 @@ class Moves:
     """The columns are an optimum and small moves from it, as `Outcome` describes."""
 
     steps: Floats
-    freedom: float
+    #: Student's degrees of freedom, for all the moves or for each.
+    freedom: float | Floats
     flat_move: float = FLAT_MOVE
 
     def sd(self, x: Floats) -> Floats:
@@ -81,16 +82,29 @@ class Moves:
         return np.where(open_ | ((sd == 0) & (drift > 0)), np.inf, sd)
 
     def describe(self, x: Floats, level: float, within: Range = ANY) -> Described:
-        return self.around(x[..., 0], self.sd(x), level, within)
+        return self.around(x[..., 0], self.sd(x), level, within, self._freedom_of(x))
 
-    def around(self, estimate: Floats, sd: Floats, level: float, within: Range = ANY) -> Described:
+    def _freedom_of(self, x: Floats) -> Any:
+        """The moves' harmonic mean, weighted by their shares of the variance."""
+        if not np.ndim(self.freedom):
+            return self.freedom
+        firm = self.steps > 0
+        with np.errstate(all="ignore"):
+            variances = np.square((x[..., 1:] - x[..., :1])[..., firm] / self.steps[firm])
+            freedom = variances.sum(axis=-1) / (variances @ (1 / np.asarray(self.freedom)[firm]))
+        return np.where(freedom > 0, freedom, np.inf)
+
+    def around(
+        self, estimate: Floats, sd: Floats, level: float, within: Range = ANY, freedom: Any = None
+    ) -> Described:
         """Student's interval on the log or logit scale.
 
         That scale means nothing within one standard error of a bound, where it would give
         intervals of astronomical width. There the plain interval is cut off at the bound.
         """
         low, high = within
-        reach = special.stdtrit(self.freedom, (1 + level) / 2) * np.multiply.outer([-1, 1], sd)
+        freedom = np.max(self.freedom) if freedom is None else freedom
+        reach = np.multiply.outer([-1, 1], special.stdtrit(freedom, (1 + level) / 2) * sd)
         with np.errstate(all="ignore"):
             up, down = estimate - low, high - estimate
             if np.isfinite(within).all():

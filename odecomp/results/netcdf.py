@@ -79,6 +79,7 @@ def _record(outcome: Outcome) -> dict[str, Any]:
         "steps": outcome.steps,
         "bounds": dict(outcome.bounds),
         "freedom": outcome.freedom,
+        "freedoms": outcome.freedoms,
         "subject_columns": outcome.subject_columns,
         "subject_steps": outcome.subject_steps,
     }
@@ -155,6 +156,7 @@ def _outcome(tree: xr.DataTree) -> Outcome:
         steps=np.array(record["steps"], float),
         bounds=_tuples(record["bounds"]),
         freedom=record["freedom"],
+        freedoms=np.array(record.get("freedoms", []), float),
         subject_values=arrays(f"{group}_subjects", record["subject_values"]),
         subject_columns=np.array(record["subject_columns"], np.int64),
         subject_steps=np.array(record["subject_steps"], float),

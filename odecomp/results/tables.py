@@ -33,7 +33,11 @@ def spread_of(outcome: Outcome, own: bool = False) -> Spread:
     if outcome.chains:
         return Draws()
     own = own and bool(outcome.subject_values)
-    return Moves(outcome.subject_steps if own else outcome.steps, outcome.freedom)
+    steps, freedoms = outcome.subject_steps if own else outcome.steps, outcome.freedoms
+    if not len(freedoms):
+        return Moves(steps, outcome.freedom)
+    # A subject's own effects are known from its rows.
+    return Moves(steps, np.pad(freedoms, (0, len(steps) - len(freedoms)), "maximum"))
 
 
 def covariates(model: Model, dataset: Dataset) -> dict[str, Floats]:

@@ -45,7 +45,7 @@ class Uniform:
 
 def searched(size, depth, doubt, workers=1, budget=1e12):
     search = Search(Rastrigin(size, depth), [Uniform(size, 0), Uniform(size, 1)])
-    rule, progress = Rule(lambda _: doubt, 600, 0, budget), Progress()
+    rule, progress = Rule(lambda _: (doubt, 0), 600, 0, budget), Progress()
     return multistart(search, rule, Runner(search, workers, None, progress), progress)
 
 
@@ -55,19 +55,19 @@ def test_one_optimum_with_little_doubt_needs_only_the_opening():
 
 
 def test_many_optima_keep_it_going_until_the_best_is_reached_again():
-    found = searched(2, 20, Doubt.SOME)
+    found = searched(2, 20, Doubt.MUCH)
     assert found.confirmed
     assert found.starts > 600
     assert found.optima.point[0] == pytest.approx([0, 0], abs=0.01)
 
 
 def test_a_search_that_runs_out_of_budget_is_unconfirmed():
-    found = searched(12, 20, Doubt.SOME, budget=3e10)
+    found = searched(12, 20, Doubt.MUCH, budget=3e10)
     assert found.optima.value[0] > 1
     assert not found.confirmed
 
 
 def test_threads_change_nothing():
-    alone, shared = (searched(3, 20, Doubt.SOME, workers, 5e10) for workers in (1, 3))
+    alone, shared = (searched(3, 20, Doubt.MUCH, workers, 5e10) for workers in (1, 3))
     assert alone.starts == shared.starts
     np.testing.assert_array_equal(alone.optima.point, shared.optima.point)

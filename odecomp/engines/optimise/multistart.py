@@ -14,7 +14,7 @@ from itertools import count, islice
 import numpy as np
 
 from odecomp.arrays import Bools, Floats
-from odecomp.engines.optimise.optima import LEVEL, distinct, levels, reaches
+from odecomp.engines.optimise.optima import LEVEL, coincide, distinct, levels
 from odecomp.engines.optimise.tasks import Ends, StartGenerator, Task, run_task
 from odecomp.engines.optimise.trust_region import Minima
 from odecomp.engines.progress import Progress
@@ -40,10 +40,8 @@ class Doubt(IntEnum):
     NONE = 0
     #: It explains the data, and all its coordinates are well determined.
     LITTLE = 1
-    #: It explains the data, but lies on flat ground, as the false optima of large models do.
-    SOME = 2
-    #: It does not explain the data.
-    MUCH = 3
+    #: It does not explain the data, or lies on flat ground, as the false optima of large models do.
+    MUCH = 2
 
 
 @dataclass(frozen=True)
@@ -61,7 +59,8 @@ class Search:
 
 @dataclass(frozen=True)
 class Rule:
-    doubt: Callable[[Minima], Doubt]
+    #: Of the best optimum: its doubt, and the nats by which an end as good may seem worse.
+    judge: Callable[[Minima], tuple[Doubt, float]]
     #: The starts that must fail to improve on a doubtful optimum, and on any.
     patience: int
     least_patience: int
@@ -107,25 +106,19 @@ class _Tally:
         """Whether the best optimum is confirmed, and whether it has stood for long enough."""
         if not len(self.optima):
             return False, len(self.values) >= rule.patience
-        values, weights, doubt = (
-            np.array(self.values),
-            np.array(self.weights),
-            rule.doubt(self.optima),
+        values, weights = np.array(self.values), np.array(self.weights)
+        (doubt, blur), best = rule.judge(self.optima), self.optima.value[0]
+        near = coincide(np.array(self.points) - self.optima.point[0])
+        reached = near | (values < best + max(LEVEL, blur))
+        hits, rivals = (
+            weights @ reached,
+            values[~reached & (weights > 0) & (values < best + _RIVALS)],
         )
-        reached = reaches(np.array(self.points), values, self.optima)
-        hits, others = weights @ reached, np.sort(values[~reached & (weights > 0)])
         # By Good and Turing, the rivals not yet seen draw as many starts as those seen just once.
-        unseen = (np.bincount(levels(others[others < self.optima.value[0] + _RIVALS])) == 1).sum()
-        # With w optima seen, Boender and Rinnooy Kan (1987) expect no more after so many starts.
-        w = levels(others[np.isfinite(others)]).max(initial=-1) + 2
-        needed, patience = {
-            Doubt.NONE: (1, 0),
-            Doubt.LITTLE: (2, 0),
-            Doubt.SOME: (max(2, unseen), min(2 * w * w + 3 * w + 2, rule.patience)),
-            Doubt.MUCH: (max(3, unseen), rule.patience),
-        }[doubt]
+        unseen = (np.bincount(levels(np.sort(rivals))) == 1).sum()
+        needed, patience = ((1, 0), (2, 0), (max(3, unseen), rule.patience))[doubt]
         message = "after %d starts, %.3f has %s doubt and %d of the %d hits that it needs"
-        log.debug(message, len(values), self.optima.value[0], doubt.name.lower(), hits, needed)
+        log.debug(message, len(values), best, doubt.name.lower(), hits, needed)
         patient = len(values) - self.since >= max(patience, rule.least_patience)
         patient |= self.work.sum() - self.work_before > _PATIENT_SHARE * rule.budget
         return bool(hits >= needed), bool(patient)

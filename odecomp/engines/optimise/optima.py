@@ -24,14 +24,9 @@ def distinct(found: Minima, behind: float = np.inf, most: int = 40) -> Minima:
         # A start that stopped short is as far behind as its distance says.
         same = ((gap[:, None] @ found.curvature[kept])[:, 0] * gap).sum(axis=1) < 1 + 4 * above
         same &= above < 10 * LEVEL
-        if not (same | _near(gap)).any() and (above < LEVEL).sum() < _MOST_ON_A_LEVEL:
+        if not (same | coincide(gap)).any() and (above < LEVEL).sum() < _MOST_ON_A_LEVEL:
             kept.append(i)
     return found.take(kept)
-
-
-def reaches(points: Floats, values: Floats, best: Minima) -> Bools:
-    """Whether each of some ends is as good as the first of `best`."""
-    return (values < best.value[0] + LEVEL) | _near(points - best.point[0])
 
 
 def levels(values: Floats) -> Ints:
@@ -44,5 +39,5 @@ def levels(values: Floats) -> Ints:
     return numbers
 
 
-def _near(gaps: Floats) -> Bools:
+def coincide(gaps: Floats) -> Bools:
     return np.abs(gaps).max(axis=1, initial=0) < _NEAR

@@ -4,11 +4,12 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from odecomp.arrays import Bools, Floats
+from odecomp.arrays import Bools, Floats, Ints
 from odecomp.engines.mcmc.chains import LEAST_ESS, MOST_R_HAT
 from odecomp.inference.outcome import Finding
 from odecomp.inference.parameters.space import Space
-from odecomp.inference.solution import Solution, inverse
+from odecomp.inference.solution import Solution
+from odecomp.numerics.covariance import inverse
 
 #: With the information scaled to a unit diagonal, a smaller eigenvalue is rounding error.
 FLAT = 1e-10
@@ -68,23 +69,32 @@ def not_identified(space: Space, open_: Bools) -> list[Finding]:
     return [Finding("not-identified", f"{what} {cure}")]
 
 
-def multiple_optima(solution: Solution, open_: Bools, mixed: bool) -> list[Finding]:
-    """`mixed` says that the result is a posterior over all the optima."""
+def rivals_of(solution: Solution, open_: Bools | None = None, within: float = RIVAL) -> Ints:
+    """The optima on other hills than the first, in coordinates that the data do not leave open."""
     space, optima = solution.space, solution.optima
     if len(optima) == 1:
-        return []
-    apart = _apart(solution) & ~open_[: len(space.names)]
+        return np.empty(0, np.int64)
+    apart = _apart(solution) & (True if open_ is None else ~open_[: len(space.names)])
     # Optima that differ in their adhesions are two readings of a misfit, not rival estimates.
     alike = (np.abs(optima.point - optima.point[0])[:, space.having("adhesion")] < 3).all(axis=1)
-    rivals = np.flatnonzero(
-        apart.any(axis=1) & alike & optima.converged & (optima.value < optima.value[0] + RIVAL)
-    )[:3]
-    if len(rivals):  # two points with no dip between them are on one hill
-        between = -solution.target.log_density((optima.point[rivals] + optima.point[0]) / 2)
-        rivals = rivals[~(between < np.maximum(optima.value[rivals], optima.value[0]) + 0.1)]
+    rivals = np.flatnonzero(apart.any(axis=1) & alike & (optima.value < optima.value[0] + within))
     if not len(rivals):
-        return []
-    shown = _shown(solution.keeping([0, *rivals]), apart[rivals])
+        return rivals
+    # Two points with no dip between them are on one hill.
+    between = -solution.target.log_density((optima.point[rivals] + optima.point[0]) / 2)
+    return rivals[~(between < np.maximum(optima.value[rivals], optima.value[0]) + 0.1)]
+
+
+def multiple_optima(solution: Solution, open_: Bools, mixed: bool) -> list[Finding]:
+    """`mixed` says that the result is a posterior over all the optima."""
+    rivals = rivals_of(solution, open_)
+    rivals = rivals[solution.optima.converged[rivals]][:3]
+    return several_optima(solution.keeping([0, *rivals]), mixed, open_) if len(rivals) else []
+
+
+def several_optima(solution: Solution, mixed: bool, open_: Bools | None = None) -> list[Finding]:
+    known = True if open_ is None else ~open_[: len(solution.space.names)]
+    shown = _shown(solution, _apart(solution) & known)
     summary = "mixes them, so its means describe none" if mixed else "shows the first"
     return [
         Finding(

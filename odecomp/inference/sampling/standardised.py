@@ -13,9 +13,10 @@ from scipy import special
 
 from odecomp.arrays import Bools, Floats
 from odecomp.inference.parameters.space import Space
-from odecomp.inference.solution import Solution, inverse
+from odecomp.inference.solution import Solution
 from odecomp.numerics import stacked
 from odecomp.numerics.batches import parts
+from odecomp.numerics.covariance import inverse
 
 _MOST_CELLS = 1 << 19  # of matrices factorised at a time
 _NOISE_STEP = 0.1

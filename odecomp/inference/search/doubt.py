@@ -7,20 +7,35 @@ import sympy
 
 from odecomp.engines.optimise.multistart import Doubt
 from odecomp.engines.optimise.trust_region import Minima
-from odecomp.inference.solution import inverse
 from odecomp.inference.targets.base import ModelTarget
 from odecomp.language.derivatives import jacobian_entries
 from odecomp.language.functions import Comparison
 from odecomp.language.model import Model, Prior
 from odecomp.likelihood.observe import LOCATION
 from odecomp.likelihood.residuals import in_noise_units, serial_correlations
+from odecomp.numerics.covariance import inverse
+from odecomp.solver.solver import Resolution
 
 #: A curve that leaves more of the data's variance than this may have missed an oscillation, whose
 #: sparse rows look like noise.
 _UNEXPLAINED = 0.3
+#: In nats. Beyond it the curve is chaotic, and its error is no guide to that of others.
+_MOST_BLUR = 10.0
 
 
-def doubt_of(target: ModelTarget, pooled: bool, optima: Minima) -> Doubt:
+def judge(target: ModelTarget, pooled: bool, optima: Minima) -> tuple[Doubt, float]:
+    """Also the solver's error in the best value, which very precise data make large."""
+    doubt = _doubt(target, pooled, optima)
+    if doubt < Doubt.MUCH:
+        return doubt, 0.0
+    finer = Resolution(target.likelihood.resolution.tolerance / 100)
+    error = (
+        target.given(target.likelihood.at(finer)).log_density(optima.point[:1]) + optima.value[0]
+    )
+    return doubt, float(min(2 * abs(error[0]), _MOST_BLUR)) if np.isfinite(error[0]) else 0.0
+
+
+def _doubt(target: ModelTarget, pooled: bool, optima: Minima) -> Doubt:
     """If subjects that differ are `pooled`, their residuals are serial at any optimum."""
     if is_regression(target) and optima.converged[0]:
         return Doubt.NONE
@@ -31,7 +46,7 @@ def doubt_of(target: ModelTarget, pooled: bool, optima: Minima) -> Doubt:
     (lower, upper), own = target.box, slice(len(target.space.coordinates))
     inside = ((lower < optima.point[0]) & (optima.point[0] < upper)).all()
     sharp = (np.diag(inverse(optima.curvature[0]))[own] < 1).all()
-    return Doubt.LITTLE if inside and sharp else Doubt.SOME
+    return Doubt.LITTLE if inside and sharp else Doubt.MUCH
 
 
 def _explains(target: ModelTarget, optima: Minima) -> bool:

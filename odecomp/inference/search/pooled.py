@@ -19,7 +19,7 @@ from odecomp.inference.problem import Problem
 from odecomp.inference.refinement import refined
 from odecomp.inference.search import aliases
 from odecomp.inference.search.continuation import Adhesions, Horizons
-from odecomp.inference.search.doubt import doubt_of, is_regression
+from odecomp.inference.search.doubt import is_regression, judge
 from odecomp.inference.search.scatter import Bounds, Dimensional, Given, Hopping, Opening, Scatter
 from odecomp.inference.solution import BEHIND, Solution
 from odecomp.inference.targets.series import SeriesTarget
@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 _TOLERANCE = 1e-3
 #: Enough of a population to find the basin of its pool.
-_SUBJECTS, _ROWS = 16, 100
+_SUBJECTS, _ROWS = 16, 200
 #: For each unknown, and for five more: the budget of work, about a second's worth, and the starts
 #: that must fail to improve on a doubtful optimum.
 _WORK, _PATIENCE = 1.5e9, 10
@@ -89,7 +89,7 @@ def _found(
 
     size = len(space.coordinates) + 2 * len(space.functions) + 5
     rule = Rule(
-        partial(doubt_of, rough, problem.has_effects and rough.dataset.subjects > 1),
+        partial(judge, rough, problem.has_effects and rough.dataset.subjects > 1),
         patience=round(request.effort * _PATIENCE * size),
         least_patience=round((request.effort - 1) * _PATIENCE * size),
         budget=request.effort * _WORK * size,

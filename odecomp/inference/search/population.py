@@ -9,13 +9,14 @@ import numpy as np
 from odecomp.arrays import Floats
 from odecomp.engines.optimise.optima import distinct
 from odecomp.engines.optimise.trust_region import Minima
-from odecomp.inference.checks.findings import RIVAL, multiple_optima
+from odecomp.inference.checks.findings import RIVAL, rivals_of, several_optima
 from odecomp.inference.checks.undefined import undefined
 from odecomp.inference.parameters.effects import effects_of, wide_start
 from odecomp.inference.parameters.unknowns import population_space
 from odecomp.inference.problem import Problem
 from odecomp.inference.refinement import resolved
-from odecomp.inference.solution import Solution
+from odecomp.inference.search.marginal import maximised
+from odecomp.inference.solution import BEHIND, Solution
 from odecomp.inference.targets.population import PopulationTarget
 from odecomp.language.model import Prior
 from odecomp.likelihood.numerics import Numerics
@@ -28,34 +29,35 @@ _BRANCHES = 3
 #: A rough pooled search leaves mirror images this many nats apart.
 _POOLED_TIE = 0.5
 _STEPS = 60
+#: The nats left to gain at which a FOCE optimum is near enough to go on from.
+_NEAR = 0.003
+_MOST_ROUNDS = 6
+#: A spread has collapsed below this share of the size from which it started.
+_COLLAPSED = 0.03
 
 
 def with_effects(problem: Problem, pooled: Solution) -> Solution:
     """With what each subject has to itself integrated out."""
     if not problem.has_effects:
         return pooled
-    start = problem.request.start
-    pooled = pooled.preferring(problem.start, _POOLED_TIE)
-    target, numerics = _population_target(pooled, problem.own_starts)
+    pooled.progress.stage("subjects", "steps")
+    request, pooled = problem.request, pooled.preferring(problem.start, _POOLED_TIE)
+    target, numerics = _population_target(pooled, problem.own_starts, request.estimator == "foce")
     solution, space = replace(pooled, target=target, numerics=numerics), target.space
-    spreads = {name: value for name, value in start.items() if kind_of(name) == "sd"}
-    points = space.locate(spreads, space.carried(pooled.space, pooled.optima.point[:_BRANCHES]))
+    spreads = {name: value for name, value in request.start.items() if kind_of(name) == "sd"}
+    hills = [0, *rivals_of(pooled, within=BEHIND)][:_BRANCHES]
+    points = space.locate(spreads, space.carried(pooled.space, pooled.optima.point[hills]))
     solution = _best_branch(solution, target, points)
     if not np.isfinite(solution.optima.value[0]):
         raise undefined(solution.likelihood, pooled.values() | space.values(solution.best[None]))
-
     finer = resolved(solution).solution
-    refined = finer.numerics.tolerance < solution.numerics.tolerance
-    finer = finer if refined else solution
-    solver = finer.likelihood.solver
-    tries = int(not space.density) if solver.kernel.linear and not solver.timeline.moves else 4
-    if (tries and finer.target.reconsider(finer.best, tries)) or refined:
-        finer = finer.polished()
-    return finer
+    if finer.numerics.tolerance < numerics.tolerance:
+        solution = _polished(finer)
+    return solution if request.sampling or target.final else maximised(solution)
 
 
 def _population_target(
-    pooled: Solution, own: Mapping[str, Prior | None]
+    pooled: Solution, own: Mapping[str, Prior | None], final: bool
 ) -> tuple[PopulationTarget, Numerics]:
     model, dataset = pooled.target.model, pooled.target.dataset
     values = dict(zip(pooled.space.names, pooled.space.slopes(pooled.best)[0], strict=True))
@@ -69,13 +71,36 @@ def _population_target(
     units = {name: sizes[sd_name(name)] for block in model.blocks for name in block.names}
     tolerance = min(pooled.numerics.tolerance, 1e-3 if space.density else 1e-5)
     likelihood = pooled.likelihood.at(Resolution(tolerance))
-    target = PopulationTarget(likelihood, space, effects_of(model, dataset, units, starts))
+    target = PopulationTarget(likelihood, space, effects_of(model, dataset, units, starts), final)
     return target, replace(pooled.numerics, tolerance=tolerance)
 
 
+def _polished(solution: Solution, starts: Floats | None = None) -> Solution:
+    rough = not (solution.space.density or getattr(solution.target, "final", False))
+    return solution.polished(starts, iterations=_STEPS, tolerance=_NEAR * rough)
+
+
 def _optimum(solution: Solution, target: PopulationTarget, point: Floats) -> Solution:
-    """With the subjects' modes found afresh, and not from those of another branch."""
-    return solution.of(target.over(target.space)).polished(point[None], iterations=_STEPS)
+    """The optimum from a point, at which no subject has a likelier mode than the one it is in."""
+    found = _polished(solution.of(target.over(target.space)), point[None])
+    for _ in range(_MOST_ROUNDS):
+        if solution.progress.interrupted or found.optima.value[0] == np.inf:
+            break
+        if not found.target.reconsider(found.best):
+            break
+        log.debug("a subject has a likelier mode")
+        found = _polished(found)
+    return found
+
+
+def _uncollapsed(found: Solution, target: PopulationTarget) -> Solution:
+    """A spread that fell to 0 on the way has no gradient to bring it back, so it starts again."""
+    collapsed = target.space.having("spread") & (found.best < np.log(_COLLAPSED))
+    if not collapsed.any() or found.progress.interrupted:
+        return found
+    log.debug("trying %d collapsed spreads again", collapsed.sum())
+    again = _optimum(found, target, np.where(collapsed, 0, found.best))
+    return again if again.optima.value[0] < found.optima.value[0] - _NEAR else found
 
 
 def _best_branch(solution: Solution, target: PopulationTarget, points: Floats) -> Solution:
@@ -84,13 +109,37 @@ def _best_branch(solution: Solution, target: PopulationTarget, points: Floats) -
     Mirror images of one curve, such as flip-flop kinetics, differ in a population only by how well
     they suit its `vary` statements. A nat or two is no reason to leave the expected one.
     """
-    branches = [_optimum(solution, target, point) for point in points]
+    branches = [_uncollapsed(_optimum(solution, target, point), target) for point in points]
     values = np.array([branch.optima.value[0] for branch in branches])
     chosen = branches[0 if values[0] < values.min() + RIVAL else values.argmin()]
-    others = [branch.optima for branch in branches if branch is not chosen]
-    if not (others and np.isfinite(chosen.optima.value[0])):
+    if chosen.optima.value[0] == np.inf:
         return chosen
-    everything = replace(
-        chosen, optima=Minima.joined([chosen.optima, distinct(Minima.joined(others))])
-    )
-    return chosen.noting(multiple_optima(everything, np.zeros(target.space.size, bool), False))
+    rivals = [_mirror(chosen, *pair, target, points) for pair in zip(branches, points, strict=True)]
+    everything = distinct(Minima.joined([Minima.none(target.space.size), *rivals]))
+    everything = everything.take(everything.value < chosen.optima.value[0] + RIVAL)
+    if not len(everything):
+        return chosen
+    shown = replace(chosen, optima=Minima.joined([chosen.optima, everything]))
+    return chosen.noting(several_optima(shown, mixed=False))
+
+
+def _mirror(
+    chosen: Solution, branch: Solution, start: Floats, target: PopulationTarget, starts: Floats
+) -> Minima:
+    """The best of a branch that is not the chosen one's, or nothing.
+
+    The subjects' spread can fill the dip between two mirror images of the pool, and a branch then
+    slides into the other. Its image is still worth showing, so it is held by one coordinate.
+    """
+    both = replace(chosen, optima=Minima.joined([chosen.optima, branch.optima]))
+    if branch is not chosen and len(rivals_of(both)):
+        return branch.optima
+    curve = target.space.having("parameter")
+    distances = np.abs(starts - chosen.best)[:, curve].sum(axis=1)
+    nearest = starts[distances.argmin()]
+    if (start == nearest).all() or branch.optima.value[0] > chosen.optima.value[0] + RIVAL:
+        return branch.optima.take([])
+    held = np.argmax(curve * np.abs(start - nearest) / chosen.errors())
+    free = np.arange(len(start)) != held
+    log.debug("a branch slid into another, and is held by coordinate %d", held)
+    return branch.of(target.over(target.space)).polished(start[None], free, _STEPS, _NEAR).optima

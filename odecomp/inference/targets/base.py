@@ -78,9 +78,13 @@ class ModelTarget(ABC):
     def spending(self, freedom: float) -> Self:
         """With the noise's degrees of freedom lowered by so many, where that is the custom."""
 
-    def reconsider(self, point: Floats, tries: int) -> bool:
+    def reconsider(self, point: Floats) -> bool:
         """Look for likelier effects from other starts, and say whether any subject has some."""
         return False
+
+    def within(self, point: Floats) -> Floats | None:
+        """Where subjects differ, the information that does not rest on comparing them."""
+        return None
 
     def own_values(self, point: Floats, moves: Floats, step: float) -> OwnValues:
         """The subjects' values as the point makes the `moves`, and as their own effects move by

@@ -4,6 +4,7 @@ With noise that depends on the curve this is NONMEM's FOCE with interaction.
 """
 
 import numpy as np
+from scipy import special
 
 from odecomp.arrays import Floats, Ints
 from odecomp.engines.optimise.trust_region import minimise, settings
@@ -17,6 +18,8 @@ from odecomp.solver.batch import Values, columns
 
 #: Cells of curves for one expansion, which bounds its memory at some 100 MB.
 _MOST_CELLS = 200_000
+#: The points that a subject's modes are sought from, and their spread in the population's.
+_SCANNED, _WIDER = 48, 1.3
 
 
 def moments(effects: Effects, values: Values, size: int) -> tuple[Floats, Floats]:
@@ -29,14 +32,19 @@ def expand_effects(
     likelihood: Likelihood, effects: Effects, values: Values, vectors: Floats, subjects: Ints
 ) -> Expansion:
     """About `vectors`, as (subject, set, effect), where `values` has one column for each set."""
-    count, sets, q = vectors.shape
+    sets, q = vectors.shape[1:]
 
     def near(offsets: Floats) -> Values:
-        moved = np.moveaxis(vectors, 2, 0)[..., None] + np.moveaxis(offsets, 2, 0)[:, None]
         shared = columns(values, np.repeat(np.arange(sets), offsets.shape[1]))
-        return {**shared, **effects.own(shared, moved.reshape(q, count, -1))}
+        return {**shared, **effects.own(shared, moved(vectors, offsets))}
 
     return expand(likelihood, near, sets, np.ones(q, bool), subjects)
+
+
+def moved(vectors: Floats, offsets: Floats) -> Floats:
+    """(subject, set, effect) plus (set, neighbour, effect), as `Effects.own` takes them."""
+    near = np.moveaxis(vectors, 2, 0)[..., None] + np.moveaxis(offsets, 2, 0)[:, None]
+    return near.reshape(*near.shape[:2], -1)
 
 
 def find_modes(
@@ -60,30 +68,43 @@ def find_modes(
     return found.point, found.value
 
 
+def log_likelihoods(
+    likelihood: Likelihood, effects: Effects, values: Values, vectors: Floats
+) -> Floats:
+    """At one parameter set and (subject, point, effect), as (subject, point)."""
+    own = effects.own(values, np.moveaxis(vectors, 2, 0))
+    return likelihood.log_likelihood({**values, **own}, vectors.shape[1])
+
+
+def lattice(count: int, size: int) -> Floats:
+    """Evenly spread points in the unit cube: even steps, and then Kronecker's sequence."""
+    root = 2.0
+    for _ in range(30):  # the generalised golden ratio
+        root = (1 + root) ** (1 / max(size, 2))
+    return np.arange(count)[:, None] * np.append(1 / count, root ** -np.arange(1.0, size)) % 1
+
+
 def best_modes(
     likelihood: Likelihood,
     effects: Effects,
     values: Values,
     start: Floats | None = None,
-    tries: int = 0,
     tolerance: float = 1e-6,
 ) -> Floats:
-    """The best of the modes reached from `start`, the mean, and some seeded random starts."""
-    mean, covariance = moments(effects, values, 1)
-    centre, rng = np.repeat(mean, effects.subjects, axis=0), np.random.default_rng(0)
-    best, value = find_modes(
-        likelihood, effects, values, centre if start is None else start, tolerance
-    )
-    root = np.linalg.cholesky(covariance[0])
-    for attempt in range(start is None, 10):
-        if attempt >= tries and np.isfinite(value).all():
-            break
-        again = centre + min(attempt, 1) * rng.standard_normal(centre.shape) @ root.T
-        if attempt >= tries:
-            again[np.isfinite(value)] = best[np.isfinite(value)]
-        point, other = find_modes(likelihood, effects, values, again, tolerance)
-        better = other < value - 1e-3
-        best[better], value[better] = point[better], other[better]
+    """From the likeliest of points that cover the population, and from any `start`.
+
+    A subject can have several modes, as when its period is one of the effects.
+    """
+    (mean,), (covariance,) = moments(effects, values, 1)
+    normal = _WIDER * special.ndtri((lattice(_SCANNED, effects.size) + 0.5 / _SCANNED) % 1)
+    normal[_SCANNED // 2] = 0
+    scanned = mean + normal @ np.linalg.cholesky(covariance).T
+    everyones = np.broadcast_to(scanned, (effects.subjects, *scanned.shape))
+    joint = log_likelihoods(likelihood, effects, values, everyones) - (normal**2).sum(axis=1) / 2
+    best, value = find_modes(likelihood, effects, values, scanned[joint.argmax(axis=1)], tolerance)
+    if start is not None:
+        point, other = find_modes(likelihood, effects, values, start, tolerance)
+        best = np.where((other < value + 1e-3)[:, None], point, best)
     return best
 
 

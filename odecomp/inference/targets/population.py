@@ -1,20 +1,27 @@
 """The target for a population, with each subject's effects integrated out."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from scipy import special
 
-from odecomp.arrays import Floats
+from odecomp.arrays import Bools, Floats
 from odecomp.engines.target import Quadratic
 from odecomp.inference.targets import laplace
 from odecomp.inference.targets.base import ModelTarget, OwnValues
+from odecomp.inference.targets.importance import marginal
 from odecomp.likelihood.derivatives import expand
+from odecomp.numerics.covariance import inverse
+from odecomp.numerics.lanes import WIDTH
 from odecomp.solver.batch import columns
 
 #: Steps for differences of the effects' distribution, and of the far noisier log determinants.
 _FINE_STEP, _COARSE_STEP = 1e-6, 1e-3
 _REMEMBERED = 6
+#: In nats, about the error of a difference.
+_GAUSSIAN = 1e-3
 
 
 @dataclass(frozen=True)
@@ -32,10 +39,32 @@ class Subjects:
     follow: Floats
     #: Minus the population's log likelihood, its gradient and its information.
     misfit: tuple[float, Floats, Floats]
+    #: The information that is left if the effects are free, as if they had no distribution.
+    within: Floats
+    #: The covariance of the gradient's sampling error, if it has any.
+    gradient_error: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Linearised:
+    """With the measurements linear in the effects. The `subjects` lack the log determinants' share
+    of the gradient, and the value."""
+
+    subjects: Subjects
+    #: The effects' distribution, and its derivatives by the coordinates.
+    mean: Floats
+    prior: Floats
+    precision: Floats
+    d_mean: Floats
+    d_prior: Floats
 
 
 @dataclass(frozen=True)
 class PopulationTarget(ModelTarget):
+    """By Laplace's approximation with Fisher's information, which is FOCE with interaction."""
+
+    #: Its own optimum is wanted, to all digits, and not only a start for something better.
+    final: bool = False
     #: The points last tried, from the nearest of which the modes start; failing those, `hints`.
     visited: list[Subjects] = field(default_factory=list)
     hints: list[Floats] = field(default_factory=list)
@@ -57,7 +86,23 @@ class PopulationTarget(ModelTarget):
         return -self.quadratic(points).value
 
     def log_likelihood(self, point: Floats) -> float:
-        return -self.subjects_at(point).misfit[0]
+        if self.final:
+            return -self.subjects_at(point).misfit[0]
+        return marginal(self.likelihood, self.effects, self.space.values(point[None]))
+
+    def is_gaussian(self, point: Floats) -> bool:
+        """Whether each subject's likelihood is normal in its effects, which makes FOCE exact."""
+        at, values = self.subjects_at(point), self.space.values(point[None])
+        moves = special.ndtri((laplace.lattice(WIDTH, self.effects.size) + 0.5 / WIDTH) % 1)
+        apart = np.append(0 * moves[:1], moves[1:], axis=0) @ np.linalg.cholesky(at.covariance).mT
+        logs = laplace.log_likelihoods(
+            self.likelihood, self.effects, values, at.mode[:, None] + apart
+        )
+        foreseen = (apart * (at.gradient[:, None] + apart @ at.information / 2)).sum(axis=2)
+        return bool(np.abs(logs - logs[:, :1] + foreseen).max() < _GAUSSIAN)
+
+    def within(self, point: Floats) -> Floats | None:
+        return self.subjects_at(point).within
 
     def spending(self, freedom: float) -> Self:
         """Populations are fitted by plain maximum likelihood."""
@@ -72,11 +117,11 @@ class PopulationTarget(ModelTarget):
             start = known.mode + (known.follow @ gap if np.abs(gap).max() < 0.5 else 0)
         return self._visit(point, start)
 
-    def reconsider(self, point: Floats, tries: int) -> bool:
+    def reconsider(self, point: Floats) -> bool:
         """Look for better modes from other starts, and say whether any subject has one."""
         before = self.subjects_at(point).mode
         modes = laplace.best_modes(
-            self.likelihood, self.effects, self.space.values(point[None]), before, tries
+            self.likelihood, self.effects, self.space.values(point[None]), before
         )
         if np.abs(modes - before).max() < 0.05:
             return False
@@ -101,41 +146,37 @@ class PopulationTarget(ModelTarget):
         if not np.isfinite(mean.sum() + prior.sum()):
             vector, matrix, cross = (np.zeros((count, q, *last)) for last in ((), (q,), (size,)))
             misfit = np.inf, np.zeros(size), np.zeros((size, size))
-            return Subjects(point, vector, matrix, vector, matrix, cross, cross, misfit)
-        tolerance = 1e-3 if self.space.density else 1e-6
-        first = columns(values, slice(1))
-        modes = laplace.best_modes(self.likelihood, self.effects, first, start, tolerance=tolerance)
-        found = self._expand(point, modes, mean, prior)
+            return Subjects(point, vector, matrix, vector, matrix, cross, cross, misfit, misfit[2])
+        tolerance, first = 1e-6 if self.final else 1e-4, columns(values, slice(1))
+        modes, lost = start, True
+        if start is not None:
+            modes, joint = laplace.find_modes(
+                self.likelihood, self.effects, first, start, tolerance
+            )
+            lost = not np.isfinite(joint).all()
+        if modes is None or lost:
+            modes = laplace.best_modes(self.likelihood, self.effects, first, modes, tolerance)
+        found = self._completed(self._linearised(point, modes, mean, prior))
         if np.isfinite(found.misfit[0]):
             self.visited[:] = [found, *self.visited[: _REMEMBERED - 1]]
         return found
 
-    def _expand(self, point: Floats, modes: Floats, mean: Floats, prior: Floats) -> Subjects:
+    def _linearised(self, point: Floats, modes: Floats, mean: Floats, prior: Floats) -> Linearised:
         """`mean` and `prior` are the effects' moments at the point and its fine neighbours."""
         size, q = self.space.size, self.effects.size
-        slope, joint = self._joint(point, modes)
+        _, slope, joint = (part[:, 0] for part in self.joint(point, modes[:, None]))
         own, cross, shared = joint[:, :q, :q], joint[:, :q, q:], joint[:, q:, q:].sum(axis=0)
         precision = np.linalg.inv(prior[0])
-        covariance = np.linalg.inv(own + precision)
+        covariance = inverse(own + precision, 1e-13)
         d_mean, d_prior = (mean[1:] - mean[0]).T / _FINE_STEP, (prior[1:] - prior[0]) / _FINE_STEP
         pull = (modes - mean[0]) @ precision
         follow = covariance @ (precision @ d_mean + (precision @ d_prior @ pull.T).T - cross)
-
-        # At the modes, only the log determinants feel how the modes move.
-        values = self.space.values(point + _COARSE_STEP * np.eye(size + 1, size, -1))
-        steps = int(not self.space.density)
-        near = modes[:, None] + _COARSE_STEP * np.pad(follow, [(0, 0), (0, 0), (1, 0)]).mT
-        value, volume = laplace.integrated(self.likelihood, self.effects, values, near, steps)
-        gradient = (volume[1:] - volume[0]) / _COARSE_STEP + slope[:, q:].sum(axis=0)
+        gradient = slope[:, q:].sum(axis=0) + np.einsum("si,sik->k", slope[:, :q] + pull, follow)
         gradient -= pull.sum(axis=0) @ d_mean + 0.5 * (d_prior * (pull.T @ pull)).sum(axis=(1, 2))
-        gradient += np.einsum("si,sik->k", slope[:, :q] + pull, follow)
 
-        # The information of the model linearised in the effects, whose modes use up some noise.
-        noise, rows = (
-            self.space.having("noise"),
-            self.likelihood.observations.measurements.weight.sum(),
-        )
-        shared[np.ix_(noise, noise)] *= max(1 - (covariance * own).sum() / rows, 0.05)
+        # The modes use up some of the noise.
+        noise, rows = self.space.having("noise"), self.likelihood.observations.measurements.weight
+        shared[np.ix_(noise, noise)] *= max(1 - (covariance * own).sum() / rows.sum(), 0.05)
         seen = precision @ covariance @ own
         coupled = d_mean.T @ (precision @ covariance @ cross).sum(axis=0)
         information = d_mean.T @ seen.sum(axis=0) @ d_mean + coupled + coupled.T
@@ -143,26 +184,50 @@ class PopulationTarget(ModelTarget):
         pairs = (seen.reshape(-1, q * q).T @ seen.reshape(-1, q * q)).reshape(q, q, q, q)
         flat = d_prior.reshape(size, q * q)
         information += 0.5 * flat @ pairs.transpose(1, 2, 3, 0).reshape(q * q, q * q) @ flat.T
-        misfit = float(value[0]), gradient, (information + information.T) / 2
-        return Subjects(point.copy(), modes, covariance, slope[:, :q], own, cross, follow, misfit)
+        within = shared - (cross.mT @ inverse(own, 1e-6) @ cross).sum(axis=0)
 
-    def _joint(self, point: Floats, modes: Floats) -> tuple[Floats, Floats]:
-        """Each subject's gradient and information, by its effects and then the coordinates."""
-        space, q = self.space, self.effects.size
-        direct = ~space.having("spread", "partial")
-        direct[: len(space.names)] &= ~np.isin(space.names, self.effects.varying)
+        misfit = np.nan, gradient, (information + information.T) / 2
+        at = Subjects(
+            point.copy(), modes, covariance, slope[:, :q], own, cross, follow, misfit, within
+        )
+        return Linearised(at, mean[0], prior[0], precision, d_mean, d_prior)
+
+    def _completed(self, linear: Linearised) -> Subjects:
+        """At the modes, only the log determinants feel how the modes move."""
+        at, size = linear.subjects, self.space.size
+        values = self.space.values(at.point + _COARSE_STEP * np.eye(size + 1, size, -1))
+        near = at.mode[:, None] + _COARSE_STEP * np.pad(at.follow, [(0, 0), (0, 0), (1, 0)]).mT
+        value, volume = laplace.integrated(
+            self.likelihood, self.effects, values, near, int(self.final)
+        )
+        gradient = at.misfit[1] + (volume[1:] - volume[0]) / _COARSE_STEP
+        return replace(at, misfit=(float(value[0]), gradient, at.misfit[2]))
+
+    @cached_property
+    def direct(self) -> Bools:
+        """The coordinates that reach the measurements other than through the effects."""
+        direct = ~self.space.having("spread", "partial")
+        direct[: len(self.space.names)] &= ~np.isin(self.space.names, self.effects.varying)
+        return direct
+
+    def joint(self, point: Floats, vectors: Floats) -> tuple[Floats, Floats, Floats]:
+        """Minus the log likelihood at (subject, set, effect), with its gradient by the effects and
+        then the coordinates, and the first set's information."""
+        space, direct, (subjects, sets, q) = self.space, self.direct, vectors.shape
 
         def near(offsets: Floats) -> dict[str, Any]:
-            points = np.repeat(point[None], offsets.shape[1], axis=0)
-            points[:, direct] += offsets[0, :, q:]
+            points = np.repeat(point[None], sets * offsets.shape[1], axis=0)
+            points[:, direct] += offsets[..., q:].reshape(len(points), -1)
             values = space.values(points)
-            return values | self.effects.own(values, modes.T[:, :, None] + offsets[0].T[:q, None])
+            return values | self.effects.own(values, laplace.moved(vectors, offsets[..., :q]))
 
         driving = np.append(np.ones(q, bool), self.driving[direct])
-        found = expand(self.likelihood, near, 1, driving, np.arange(len(modes)))
+        found = expand(self.likelihood, near, sets, driving, np.arange(subjects))
         at = np.append(np.arange(q), q + np.flatnonzero(direct))
-        gradient = np.zeros((len(modes), q + space.size))
-        information = np.zeros((*gradient.shape, q + space.size))
-        gradient[:, at] = found.gradient[:, 0]
-        information[:, at[:, None], at] = np.nan_to_num(found.information[:, 0], posinf=0, neginf=0)
-        return gradient, information
+        gradient = np.zeros((subjects, sets, q + space.size))
+        gradient[..., at] = found.gradient
+        information = np.zeros((subjects, 1, q + space.size, q + space.size))
+        information[:, :, at[:, None], at] = np.nan_to_num(
+            found.information[:, :1], posinf=0, neginf=0
+        )
+        return found.value, gradient, information

@@ -1,0 +1,78 @@
+"""The target for a population's true marginal likelihood."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from odecomp.arrays import Floats
+from odecomp.inference.targets.importance import FEWEST_POINTS, Cloud
+from odecomp.inference.targets.population import Linearised, PopulationTarget, Subjects
+from odecomp.likelihood.derivatives import cells_of
+from odecomp.numerics.batches import parts
+
+_MOST_CELLS = 100_000
+#: With so many subjects for each unknown, their scores' outer products are a sound information.
+_MANY = 10
+
+
+@dataclass(frozen=True)
+class MarginalTarget(PopulationTarget):
+    """By importance sampling about the modes.
+
+    The gradient is the mean of the joint density's over each subject's posterior (Fisher's
+    identity), taken with the points moving as the modes and their covariances would. That leaves
+    the mean as it is, and removes the sampling error of a normal posterior, which would otherwise
+    grow without bound as a spread falls to 0.
+    """
+
+    points: int = FEWEST_POINTS
+
+    @property
+    def noise(self) -> float:
+        """The values' sampling error changes from point to point by more than the last gains."""
+        return 0.1 * np.sqrt(self.effects.subjects)
+
+    def _completed(self, linear: Linearised) -> Subjects:
+        at, q = linear.subjects, self.effects.size
+        cloud = Cloud.about(at.mode, at.information, linear.mean, linear.prior, self.points)
+        logs, slopes = (
+            np.empty(cloud.log_prior.shape),
+            np.empty((*cloud.log_prior.shape, q + len(at.point))),
+        )
+        each = cells_of(self.likelihood, q + self.direct.sum())
+        for part in parts(self.points, each, _MOST_CELLS):
+            value, slopes[:, part], _ = self.joint(at.point, cloud.vectors[:, part])
+            logs[:, part] = -value
+        lost = ~np.isfinite(logs + slopes.sum(axis=2))
+        logs[lost], slopes[lost] = -np.inf, 0
+
+        weights, scores = cloud.weights(logs), _scores(linear, cloud.vectors, slopes)
+        by_subject = np.einsum("sk,skn->sn", weights, scores)
+        first, second = (
+            np.einsum(
+                "sk,skn->sn",
+                weights[:, half] / weights[:, half].sum(axis=1)[:, None],
+                scores[:, half],
+            )
+            for half in cloud.halves
+        )
+        errors = np.nan_to_num(first - second) / 2
+        many = len(by_subject) >= _MANY * len(at.point)
+        centred = by_subject - by_subject.mean(axis=0)
+        information = centred.T @ centred if many else at.misfit[2]
+        misfit = -float(cloud.integrals(logs).sum()), by_subject.sum(axis=0), information
+        return replace(at, misfit=misfit, gradient_error=errors.T @ errors)
+
+
+def _scores(linear: Linearised, vectors: Floats, slopes: Floats) -> Floats:
+    """Of minus the log joint density at each point, as it moves with the coordinates."""
+    at, precision, q = linear.subjects, linear.precision, vectors.shape[2]
+    pull, apart = (vectors - linear.mean) @ precision, vectors - at.mode[:, None]
+    steep = slopes[..., :q] + pull
+    scores = slopes[..., q:] - pull @ linear.d_mean + steep @ at.follow
+    # The points stretch about the mode by C P dS P / 2, for a posterior covariance C, and a
+    # population's covariance S whose inverse is P.
+    left, right = steep @ at.covariance @ precision, apart @ precision
+    outer = left[..., :, None] * right[..., None, :] - pull[..., :, None] * pull[..., None, :]
+    outer += (precision - precision @ at.covariance @ precision)[:, None]
+    return scores + outer.reshape(*outer.shape[:2], q * q) @ linear.d_prior.reshape(-1, q * q).T / 2
