@@ -80,8 +80,7 @@ def _chunk(
         drawn = states_at(model, design, numerics, columns(values, optimum), _SLACK_DRAWS, rng)
         states = np.dstack([states, states[..., :1] + short * (drawn - states[..., :1])])
         values = columns(values, np.append(np.arange(scenario.size), optimum))
-        steps = np.append(spread.steps, np.full(_SLACK_DRAWS, short * np.sqrt(_SLACK_DRAWS)))
-        spread = replace(spread, steps=steps)
+        spread = spread.joined_by(_SLACK_DRAWS, short * np.sqrt(_SLACK_DRAWS))
 
     subject = design.segments.subject[rows.segment]
     named = {name: x[subject] if name in scenario.own else x for name, x in values.items()}

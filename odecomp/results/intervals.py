@@ -84,6 +84,13 @@ class Moves:
     def describe(self, x: Floats, level: float, within: Range = ANY) -> Described:
         return self.around(x[..., 0], self.sd(x), level, within, self._freedom_of(x))
 
+    def joined_by(self, count: int, step: float) -> "Moves":
+        """With further moves of one size, which have the most degrees of freedom of any."""
+        freedom = self.freedom
+        if np.ndim(freedom):
+            freedom = np.pad(freedom, (0, count), "maximum")
+        return Moves(np.append(self.steps, np.full(count, step)), freedom, self.flat_move)
+
     def _freedom_of(self, x: Floats) -> Any:
         """The moves' harmonic mean, weighted by their shares of the variance."""
         if not np.ndim(self.freedom):

@@ -70,7 +70,7 @@ def _with_new_effects(
             shared=columns(scenario.shared, which),
             own=columns(scenario.own, which),
             size=len(which),
-            spread=replace(spread, steps=np.append(spread.steps, [_SHORT] * len(at))),
+            spread=spread.joined_by(len(at), _SHORT),
         )
         moves = np.pad(_SHORT * root[0], [(0, 0), (size, 0)])
         shifts = moves[:, None].repeat(design.subjects, axis=1)
