@@ -2,8 +2,8 @@
 
 Our times are the whole calls, on one thread, with their checks and no starting values. nlmixr2 gets
 good starts, and its time includes compiling the model. The ratios are against its faster method
-that converges. Its objectives are not comparable between methods, so its estimates are judged by
-`log_likelihood`.
+that converges, or failing that, that stops near the optimum. Its objectives are not comparable
+between methods, so its estimates are judged by `log_likelihood`.
 """
 
 import math
@@ -29,8 +29,8 @@ TRIALS = {
 }
 _METHODS = {"focei": "FOCEi", "saem": "SAEM"}
 _TARGETS = {"fit": 10, "sample": 1}
-#: In nats. A mirror image or an approximation's bias costs a few, and a lost fit hundreds.
-_LOST = 10
+#: In nats. A mirror image or an approximation costs up to some 20, and a lost fit hundreds.
+_LOST = 50
 
 
 def run(bench: Bench) -> list[Row]:
@@ -53,7 +53,9 @@ def _compared(bench: Bench, name: str) -> list[Row]:
         _peer(bench, name, method, model, lambda values: best - log_likelihood(values))
         for method in _METHODS
     ]
-    fastest = min((row["CPU s"] for row in theirs if row.get("converged")), default=None)
+    near = [row for row in theirs if row.get("nats below fit", math.inf) < _LOST]
+    rivals = [row for row in near if row["converged"]] or near
+    fastest = min((row["CPU s"] for row in rivals), default=None)
     rows = []
     for method, (result, cpu) in ours.items():
         row = {"trial": name, "method": method, "CPU s": cpu, "converged": result.converged}
