@@ -18,6 +18,7 @@ from odecomp.engines.target import Improper, Undefined
 from odecomp.errors import ModelError
 from odecomp.inference.adhesions import Adhered
 from odecomp.inference.checks import findings as checks
+from odecomp.inference.checks.undefined import check_proper
 from odecomp.inference.default_priors import describe_priors
 from odecomp.inference.driver import find_optima
 from odecomp.inference.outcome import Finding, Outcome
@@ -36,8 +37,6 @@ from odecomp.solver.solver import Resolution
 
 #: No coordinate's first proposals are wider than this.
 _WIDEST = 3.0
-#: So many times its rough size, a mode has run off.
-_RUNAWAY = 1e9
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,7 @@ def draw(
     with Progress(request.progress) as progress:
         found = find_optima(model, dataset, request, progress)
     statistics = dict(found.solution.statistics)
-    _check_proper(found.solution)
+    check_proper(found.solution.likelihood.model, found.solution.space, found.solution.best)
     findings = list(checks.hedged(_findings(found)))
     solution, steps = _for_sampling(
         with_free_roughness(found.solution) if model.functions else found.solution
@@ -119,24 +118,6 @@ def draw(
         return outcome
     own = {name: v.astype(np.float32) for name, v in _own_values(target, drawn, values).items()}
     return replace(outcome, subject_values=own, subject_columns=drawn.kept)
-
-
-def _check_proper(solution: Solution) -> None:
-    """Under a flat prior, the mode runs off wherever the likelihood levels off."""
-    flat = [
-        c.name
-        for c, x in zip(
-            solution.space.coordinates, solution.space.slopes(solution.best)[0], strict=True
-        )
-        if c.prior and c.prior.family == "flat" and not abs(x) < _RUNAWAY * c.size
-    ]
-    if flat:
-        raise ModelError(
-            f"the posterior is improper: the data do not bound {checks.listed(flat)}, and the "
-            "prior is flat",
-            solution.likelihood.model.places.get(flat[0]),
-            "Give a proper prior, or leave it out to get a wide default.",
-        )
 
 
 def _findings(found: Adhered) -> list[Finding]:

@@ -78,7 +78,10 @@ class Moves:
             if (sd < 1e-150).any():  # the squares may have underflowed
                 sd = np.hypot.reduce(moved[..., firm] / self.steps[firm], axis=-1, initial=0)
             drift = np.abs(moved[..., ~firm]).max(axis=-1, initial=0)
-            open_ = drift > _FOLLOWS * self.flat_move * np.fmax(np.abs(x[..., 0]), sd)
+            # A straight move leaves a curved ridge a little, which a sensitive quantity magnifies.
+            usual = np.abs(moved[..., firm]).max(axis=-1, initial=0)
+            usual = np.fmax(usual, self.flat_move * np.fmax(np.abs(x[..., 0]), sd))
+            open_ = drift > _FOLLOWS * usual
         return np.where(open_ | ((sd == 0) & (drift > 0)), np.inf, sd)
 
     def describe(self, x: Floats, level: float, within: Range = ANY) -> Described:

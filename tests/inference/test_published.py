@@ -129,10 +129,12 @@ def test_indometh_as_a_population(shared):
 def test_phenobarb_matches_nlme(shared):
     table, (nlme, _) = public(shared, "Phenobarb")
     model = "dA = -exp(lCl - lV)*A; conc ~ normal(A/exp(lV), s); vary lCl; vary lV"
-    result = oc.fit(model, table, columns=PHENOBARB)
-    assert_close(result, nlme["parameters"], abs=0.05)
-    assert_close(result, {"sd(lCl)": 0.44, "sd(lV)": 0.45, "s": 2.79}, rel=0.1)
-    assert codes(result) == []
+    foce = oc.fit(model, table, columns=PHENOBARB, estimator="foce")  # as nlme linearises too
+    assert_close(foce, nlme["parameters"], abs=0.05)
+    assert_close(foce, {"sd(lCl)": 0.44, "sd(lV)": 0.45, "s": 2.79}, rel=0.1)
+    result, f = (method(model, table, columns=PHENOBARB) for method in (oc.fit, oc.log_likelihood))
+    assert f(dict(result.summary().estimate)) > f(dict(foce.summary().estimate))
+    assert codes(result) == codes(foce) == []
 
 
 @pytest.mark.parametrize("method", [oc.fit, oc.sample])

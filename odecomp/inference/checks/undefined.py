@@ -5,16 +5,20 @@ from typing import Any
 
 import numpy as np
 
-from odecomp.arrays import Ints
+from odecomp.arrays import Floats, Ints
 from odecomp.compiler.printer import evaluate
 from odecomp.data import IMPOSSIBLE_DOSE
 from odecomp.errors import DataError, ModelError
-from odecomp.language.model import Prior
+from odecomp.inference.checks.findings import listed
+from odecomp.inference.parameters.space import Space
+from odecomp.language.model import Model, Prior
 from odecomp.likelihood.likelihood import Likelihood
 from odecomp.likelihood.observe import LOCATION, LOG_DENSITY, SCALE
 from odecomp.solver.solver import Resolution
 
 _SHOWN_ROWS = 8
+#: So many times its rough size, a mode has run off.
+_RUNAWAY = 1e9
 
 
 def _shown(rows: Ints) -> str:
@@ -48,6 +52,22 @@ def check_start(likelihood: Likelihood, values: Mapping[str, Any]) -> None:
                 model.places.get(f"{state}'"),
                 "Look for a logarithm, root or division that the initial values do not allow.",
             )
+
+
+def check_proper(model: Model, space: Space, mode: Floats) -> None:
+    """Under a flat prior, a posterior's mode runs off wherever the likelihood levels off."""
+    flat = [
+        c.name
+        for c, x in zip(space.coordinates, space.slopes(mode)[0], strict=True)
+        if space.density and c.prior and c.prior.family == "flat" and not abs(x) < _RUNAWAY * c.size
+    ]
+    if flat:
+        raise ModelError(
+            f"the posterior is improper: the data do not bound {listed(flat)}, and the prior is "
+            "flat",
+            model.places.get(flat[0]),
+            "Give a proper prior, or leave it out to get a wide default.",
+        )
 
 
 def undefined(likelihood: Likelihood, values: Mapping[str, Any]) -> ValueError:

@@ -14,7 +14,12 @@ from odecomp.engines.optimise.tasks import StartGenerator, Starts
 from odecomp.engines.optimise.trust_region import Minima
 from odecomp.engines.progress import Progress
 from odecomp.inference.checks.findings import uncertain_optimum
-from odecomp.inference.checks.undefined import check_start, check_zero_predictions, undefined
+from odecomp.inference.checks.undefined import (
+    check_proper,
+    check_start,
+    check_zero_predictions,
+    undefined,
+)
 from odecomp.inference.problem import Problem
 from odecomp.inference.refinement import refined
 from odecomp.inference.search import aliases
@@ -53,6 +58,7 @@ def search(problem: Problem, progress: Progress) -> Solution:
         guess = pooled.space.locate(problem.start, scatter.guess[None])
         raise undefined(pooled.likelihood, pooled.values_at(guess[0]))
 
+    check_proper(pooled.model, pooled.space, found.optima.point[0])
     optima, clock = found.optima, aliases.clock_of(rough)
     if clock and not progress.interrupted:
         optima = Minima.joined([optima, aliases.descended(horizons, clock, optima.point[0])])
