@@ -11,6 +11,7 @@ from odecomp.engines.progress import Progress
 from odecomp.inference.checks import findings
 from odecomp.inference.default_priors import describe_priors
 from odecomp.inference.driver import find_optima
+from odecomp.inference.freedoms import among_subjects
 from odecomp.inference.outcome import FLAT_MOVE, Outcome
 from odecomp.inference.parameters.naming import named_values, own_priors
 from odecomp.inference.parameters.space import Space
@@ -49,7 +50,7 @@ def estimate(
         freedoms = np.empty(0)
     else:
         moves, steps, shares = _directions(curvature, within + bend, False)
-        steps, freedoms = _among_subjects(target, steps, shares)
+        steps, freedoms = among_subjects(target, steps, shares, moves * (moves @ curvature))
     values = space.values(point + np.pad(moves, [(1, 0), (0, 0)]))
     named, functions = named_values(model, space, values, len(moves) + 1)
     own, own_columns = target.own_values(point, moves, FLAT_MOVE)
@@ -138,18 +139,6 @@ def _directions(
     moves[: seen.sum(), seen] = roots.T
     steps = FLAT_MOVE / np.abs(moves).max(axis=1, initial=0)
     return moves * steps[:, None], steps * np.append(firm, np.zeros((~seen).sum(), bool)), shares
-
-
-def _among_subjects(target: ModelTarget, steps: Floats, within: Floats) -> tuple[Floats, Floats]:
-    """`Outcome.steps` and `Outcome.freedoms`, given each direction's share of information `within`
-    subjects. The rest comes from comparing S subjects, which leaves S - p degrees of freedom once
-    each effect has its median and covariates. Maximum likelihood leaves out those p."""
-    space, subjects, between = target.space, target.dataset.subjects, 1 - within
-    variation = sum(c.role in ("spread", "partial") for c in space.coordinates)
-    spent = max(np.rint((between[steps > 0].sum() - variation) / len(target.effects.varying)), 1)
-    left = max(subjects - spent, 1)
-    rows = max(target.likelihood.observations.measured - subjects * target.effects.size, left)
-    return steps / np.sqrt(within + between * subjects / left), 1 / (between / left + within / rows)
 
 
 def _bounds(space: Space, named: Mapping[str, Floats]) -> dict[str, Any]:

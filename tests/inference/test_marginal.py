@@ -89,4 +89,4 @@ def test_with_few_subjects_the_interval_of_a_median_is_that_of_a_t_test(subjects
     data = {"id": np.arange(subjects).repeat(8), "time": np.tile(times, subjects), "x": y.ravel()}
     found = oc.fit("dx = b; x(0) = 0; vary b", data).summary().loc["b"]
     expected = stats.ttest_1samp(slopes, 0).confidence_interval()
-    assert [found["lower"], found["upper"]] == pytest.approx(expected, abs=0.01)
+    assert [found["lower"], found["upper"]] == pytest.approx(list(expected), abs=0.01)

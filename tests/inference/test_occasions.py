@@ -311,3 +311,13 @@ def test_sample_agrees_with_quadrature_on_a_block_of_occasions():
         sd = np.sqrt(np.average((x - mean) ** 2, weights=density))
         assert summary.estimate[name] == pytest.approx(mean, abs=0.2 * sd)
         assert summary.sd[name] == pytest.approx(sd, rel=0.15)
+
+
+def test_the_occasions_of_one_series_give_the_interval_of_a_t_test():
+    rng, time = np.random.default_rng(0), np.arange(1.0, 7)
+    slopes = rng.normal(5, 1, 5)
+    y = rng.normal(slopes[:, None] * time, 0.01)
+    data = {"OCC": np.arange(5).repeat(6), "time": np.tile(time, 5), "x": y.ravel()}
+    found = oc.fit("dx = a; x(0) = 0; vary a by OCC", data).summary().loc["a"]
+    expected = stats.ttest_1samp(slopes, 0).confidence_interval()
+    assert [found["lower"], found["upper"]] == pytest.approx(list(expected), abs=0.01)

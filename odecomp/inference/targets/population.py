@@ -184,7 +184,7 @@ class PopulationTarget(ModelTarget):
         pairs = (seen.reshape(-1, q * q).T @ seen.reshape(-1, q * q)).reshape(q, q, q, q)
         flat = d_prior.reshape(size, q * q)
         information += 0.5 * flat @ pairs.transpose(1, 2, 3, 0).reshape(q * q, q * q) @ flat.T
-        within = shared - (cross.mT @ inverse(own, 1e-6) @ cross).sum(axis=0)
+        within = shared - (cross.mT @ inverse(own, 1e-10) @ cross).sum(axis=0)
 
         misfit = np.nan, gradient, (information + information.T) / 2
         at = Subjects(
