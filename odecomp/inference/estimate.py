@@ -55,7 +55,8 @@ def estimate(
     named, functions = named_values(model, space, values, len(moves) + 1)
     own, own_columns = target.own_values(point, moves, FLAT_MOVE)
 
-    stopped = progress.interrupted or not optimum.optima.converged[0]
+    sound = optimum.optima.converged[0] and np.isfinite(statistics["log_likelihood"])
+    stopped = progress.interrupted or not sound
     noted = [
         *([findings.optimum_not_converged(progress.interrupted)] if stopped else []),
         *optimum.findings,

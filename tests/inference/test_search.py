@@ -298,3 +298,17 @@ def test_a_stray_error_is_not_blamed_on_the_priors(monkeypatch):
 def test_a_bad_option_of_the_search_is_named(option):
     with pytest.raises(oc.ModelError, match=next(iter(option))):
         oc.fit(WAVE, wave_table(30, 9), **option)
+
+
+def test_a_ratio_raised_to_an_unknown_power_is_found_in_any_units():
+    model = "dc = -v*(c/K)^n; db = v*(c/K)^n - v*b/K; c(0) = 14000; b(0) = 0; v > 0; K > 0"
+    truth, times = {"v": 1e8, "K": 16000, "n": 1.8}, np.linspace(1e-5, 1e-3, 60)
+
+    def rates(t, x):
+        flow = 1e8 * (x[0] / 16000) ** 1.8
+        return [-flow, flow - 1e8 / 16000 * x[1]]
+
+    c, b = np.random.default_rng(0).lognormal(np.log(solved(rates, [14000, 0], times)), 0.02)
+    model += "; c ~ lognormal(log(c), s); b ~ lognormal(log(b), s)"
+    found = oc.fit(model, {"time": times, "c": c, "b": b}).summary().estimate
+    assert dict(found[list(truth)]) == pytest.approx(truth, rel=0.1)

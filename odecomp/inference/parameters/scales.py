@@ -202,6 +202,9 @@ class _Balance:
         if node.is_Pow:
             if not node.exp.is_number:
                 self.equate(node.exp, {}, _FIRM)
+                # A ratio such as c/K is raised to an unknown power because it has no units.
+                if node.base.is_Mul and any(s.name in self._free for s in node.base.free_symbols):
+                    self.equate(node.base, {})
             power = (
                 float(node.exp)
                 if node.exp.is_number

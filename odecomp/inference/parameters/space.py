@@ -12,7 +12,7 @@ import sympy
 from odecomp.arrays import Bools, Floats, Ints
 from odecomp.compiler.printer import evaluate
 from odecomp.engines.target import Box, Quadratic
-from odecomp.inference.parameters.coordinates import Coordinate, Transform
+from odecomp.inference.parameters.coordinates import LINEAR, Coordinate, Transform
 from odecomp.language.model import Block
 from odecomp.parameters import corr_name, partial_name, roughness_name, sd_name
 
@@ -22,6 +22,8 @@ LKJ = 2.0
 LEVEL_SD = 10.0
 #: While searching, the standard deviation that keeps a coordinate with no prior from running off.
 _LEASH = 8.0
+#: In e-folds: no logarithm is optimised further, so that products of a few cannot overflow.
+FARTHEST = 200.0
 #: For differences of the prior, which is smooth and has no error of its own.
 _STEP = 1e-3
 
@@ -89,7 +91,10 @@ class Space:
     def box(self) -> Box:
         box = Box.everywhere(self.size)
         for i, coordinate in enumerate(self.coordinates):
-            box.lower[i], box.upper[i] = coordinate.box
+            low, high = coordinate.box
+            most = np.inf if coordinate.transform is LINEAR else FARTHEST
+            box.lower[i] = -most if low == -np.inf else low
+            box.upper[i] = most if high == np.inf else high
         return box
 
     @cached_property

@@ -34,7 +34,7 @@ def maximised(solution: Solution) -> Solution:
         if found is solution and solution.optima.converged[0] and gain + cost < 2 * _NEGLIGIBLE:
             return solution
         if enough or gain > 2 * cost:
-            tolerance = max(_NEGLIGIBLE / 3, cost / 3)
+            tolerance = max(_NEGLIGIBLE, cost / 3)
             found = found.of(target).polished(iterations=_STEPS, tolerance=tolerance)
             hints, cost = [target.subjects_at(found.best).mode], _at_stake(target, found)[1]
             enough = cost < _NEGLIGIBLE or not affordable(foce.likelihood, 16 * points)

@@ -74,21 +74,23 @@ def _population_target(
     return target, replace(pooled.numerics, tolerance=tolerance)
 
 
-def _polished(solution: Solution, starts: Floats | None = None) -> Solution:
+def _polished(solution: Solution, starts: Floats | None = None, tolerance: float = 0) -> Solution:
     rough = not (solution.space.density or getattr(solution.target, "final", False))
-    return solution.polished(starts, iterations=_STEPS, tolerance=_NEAR * rough)
+    return solution.polished(starts, iterations=_STEPS, tolerance=max(_NEAR * rough, tolerance))
 
 
-def _optimum(solution: Solution, target: PopulationTarget, point: Floats) -> Solution:
+def _optimum(
+    solution: Solution, target: PopulationTarget, point: Floats, tolerance: float = 0
+) -> Solution:
     """The optimum from a point, at which no subject has a likelier mode than the one it is in."""
-    found = _polished(solution.of(target.over(target.space)), point[None])
+    found = _polished(solution.of(target.over(target.space)), point[None], tolerance)
     for _ in range(_MOST_ROUNDS):
         if solution.progress.interrupted or found.optima.value[0] == np.inf:
             break
         if not found.target.reconsider(found.best):
             break
         log.debug("a subject has a likelier mode")
-        found = _polished(found)
+        found = _polished(found, None, tolerance)
     return found
 
 
@@ -102,13 +104,26 @@ def _uncollapsed(found: Solution, target: PopulationTarget) -> Solution:
     return again if again.optima.value[0] < found.optima.value[0] - _NEAR else found
 
 
+def _branch(solution: Solution, target: PopulationTarget, point: Floats, lead: float) -> Solution:
+    """One that stays out of reach of the `lead` is left rough."""
+    if lead < np.inf:
+        rough = _optimum(solution, target, point, RIVAL / 4)
+        if rough.optima.value[0] > lead + 1.5 * RIVAL:
+            return rough
+        point = rough.best
+    return _uncollapsed(_optimum(solution, target, point), target)
+
+
 def _best_branch(solution: Solution, target: PopulationTarget, points: Floats) -> Solution:
     """The first start's optimum, unless another is clearly better.
 
     Mirror images of one curve, such as flip-flop kinetics, differ in a population only by how well
     they suit its `vary` statements. A nat or two is no reason to leave the expected one.
     """
-    branches = [_uncollapsed(_optimum(solution, target, point), target) for point in points]
+    branches: list[Solution] = []
+    for point in points:
+        lead = min((branch.optima.value[0] for branch in branches), default=np.inf)
+        branches.append(_branch(solution, target, point, lead))
     values = np.array([branch.optima.value[0] for branch in branches])
     chosen = branches[0 if values[0] < values.min() + RIVAL else values.argmin()]
     if chosen.optima.value[0] == np.inf:

@@ -14,7 +14,7 @@ from odecomp.engines.optimise.tasks import Starts
 from odecomp.engines.optimise.trust_region import Minima
 from odecomp.inference.parameters.coordinates import ASINH, LINEAR
 from odecomp.inference.parameters.scales import Scales
-from odecomp.inference.parameters.space import Space
+from odecomp.inference.parameters.space import FARTHEST, Space
 from odecomp.inference.targets.series import SeriesTarget
 
 #: A likelihood costs a few percent of a descent, so each start is the best of so many points.
@@ -55,7 +55,7 @@ class Scatter:
     def by_bounds(self, rng: Generator, count: int) -> Floats:
         """From each written prior, else evenly over the box, else far about the rough size."""
         space, (lower, upper) = self.space, self.space.box
-        points, boxed = self.by_dimensions(rng, count, 2 * WIDE), np.isfinite(upper - lower)
+        points, boxed = self.by_dimensions(rng, count, 2 * WIDE), upper - lower < FARTHEST / 2
         points[:, boxed] = rng.uniform(lower[boxed], upper[boxed], (count, boxed.sum()))
         drawn = {
             c.name: c.prior.from_normal(rng.standard_normal(count))
