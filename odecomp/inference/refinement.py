@@ -24,7 +24,8 @@ _MOST_ROUNDS = 5
 #: A descent may have stalled on the steps that moving knots leave in the values. So many times
 #: finer ones are then tried.
 _STALLED = 30
-#: After a fall of more nats than this, the optimum may need other knots than its start did.
+#: After a fall of more nats than this, or an e-fold along a flat valley, the optimum may need other
+#: knots than its start did.
 _MOVED = 2.0
 #: Curves that change by this share of their size have left the optimum's basin.
 _LOST = 0.01
@@ -51,8 +52,10 @@ def refined(solution: Solution, regrow: Callable[[Solution], Floats]) -> Solutio
         if error > _LOST * signal:
             log.debug("finer knots change the curves by %.2g of their size", error / signal)
             finer = finer.polished(np.vstack([_nearby(finer), regrow(finer)]))
-        solution = _rescaled(finer, signal).polished()
+        start = _rescaled(finer, signal)
+        solution = start.polished()
         moved = not abs(before - solution.optima.value[0]) < _MOVED
+        moved |= np.abs(solution.best - start.best)[: len(start.space.names)].max(initial=0) > 1
         stalled = not (moved or solution.optima.converged[0])
         if (
             not (moved or stalled)
