@@ -90,3 +90,10 @@ def test_with_few_subjects_the_interval_of_a_median_is_that_of_a_t_test(subjects
     found = oc.fit("dx = b; x(0) = 0; vary b", data).summary().loc["b"]
     expected = stats.ttest_1samp(slopes, 0).confidence_interval()
     assert [found["lower"], found["upper"]] == pytest.approx(list(expected), abs=0.01)
+
+
+def test_outliers_do_not_narrow_the_interval_of_the_noise():
+    model, data, _ = trial("proportional", 6)
+    data["y"] = data["y"] * np.where(np.arange(SUBJECTS * 6) % 30, 1, 2.5)
+    found = oc.fit(model, data).summary().loc["s"]
+    assert found.sd > found.estimate / np.sqrt(2 * SUBJECTS * 6)

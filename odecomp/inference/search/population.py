@@ -47,13 +47,17 @@ def with_effects(problem: Problem, pooled: Solution) -> Solution:
     spreads = {name: value for name, value in request.start.items() if kind_of(name) == "sd"}
     hills = [0, *rivals_of(pooled, within=BEHIND)][:_BRANCHES]
     points = space.locate(spreads, space.carried(pooled.space, pooled.optima.point[hills]))
-    solution = _best_branch(solution, target, points)
+    solution, mirrors = _best_branch(solution, target, points)
     if not np.isfinite(solution.optima.value[0]):
         raise undefined(solution.likelihood, pooled.values() | space.values(solution.best[None]))
-    finer = resolved(solution).solution
+    behind, finer = mirrors.value - solution.optima.value[0], resolved(solution).solution
     if finer.numerics.tolerance < numerics.tolerance:
         solution = _polished(finer)
-    return solution if request.sampling or target.final else maximised(solution)
+    if not (request.sampling or target.final):
+        solution = maximised(solution)
+    mirrors = replace(mirrors, value=solution.optima.value[0] + behind)
+    shown = replace(solution, optima=Minima.joined([solution.optima, mirrors]))
+    return solution.noting(several_optima(shown, mixed=False)) if len(mirrors) else solution
 
 
 def _population_target(
@@ -114,8 +118,10 @@ def _branch(solution: Solution, target: PopulationTarget, point: Floats, lead: f
     return _uncollapsed(_optimum(solution, target, point), target)
 
 
-def _best_branch(solution: Solution, target: PopulationTarget, points: Floats) -> Solution:
-    """The first start's optimum, unless another is clearly better.
+def _best_branch(
+    solution: Solution, target: PopulationTarget, points: Floats
+) -> tuple[Solution, Minima]:
+    """The first start's optimum, unless another is clearly better; and its rivals.
 
     Mirror images of one curve, such as flip-flop kinetics, differ in a population only by how well
     they suit its `vary` statements. A nat or two is no reason to leave the expected one.
@@ -127,14 +133,10 @@ def _best_branch(solution: Solution, target: PopulationTarget, points: Floats) -
     values = np.array([branch.optima.value[0] for branch in branches])
     chosen = branches[0 if values[0] < values.min() + RIVAL else values.argmin()]
     if chosen.optima.value[0] == np.inf:
-        return chosen
+        return chosen, chosen.optima.take([])
     rivals = [_mirror(chosen, *pair, target, points) for pair in zip(branches, points, strict=True)]
     everything = distinct(Minima.joined([Minima.none(target.space.size), *rivals]))
-    everything = everything.take(everything.value < chosen.optima.value[0] + RIVAL)
-    if not len(everything):
-        return chosen
-    shown = replace(chosen, optima=Minima.joined([chosen.optima, everything]))
-    return chosen.noting(several_optima(shown, mixed=False))
+    return chosen, everything.take(everything.value < chosen.optima.value[0] + RIVAL)
 
 
 def _mirror(

@@ -4,11 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from odecomp.arrays import Floats
+from odecomp.arrays import Bools, Floats
 from odecomp.inference.targets.importance import FEWEST_POINTS, Cloud
 from odecomp.inference.targets.population import Linearised, PopulationTarget, Subjects
 from odecomp.likelihood.derivatives import cells_of
 from odecomp.numerics.batches import parts
+from odecomp.numerics.covariance import inverse, lesser
 
 _MOST_CELLS = 100_000
 #: With so many subjects for each unknown, their scores' outer products are a sound information.
@@ -57,11 +58,21 @@ class MarginalTarget(PopulationTarget):
             for half in cloud.halves
         )
         errors = np.nan_to_num(first - second) / 2
-        many = len(by_subject) >= _MANY * len(at.point)
-        centred = by_subject - by_subject.mean(axis=0)
-        information = centred.T @ centred if many else at.misfit[2]
+        information = _information(at.misfit[2], by_subject, ~self.space.having("parameter"))
         misfit = -float(cloud.integrals(logs).sum()), by_subject.sum(axis=0), information
         return replace(at, misfit=misfit, gradient_error=errors.T @ errors)
+
+
+def _information(linearised: Floats, scores: Floats, variances: Bools) -> Floats:
+    """Linearising overstates what few rows say of the variances, and the scores' outer products
+    overstate it where the tails are heavy. So the variances get the lesser of the two."""
+    if len(scores) < _MANY * len(linearised) or not np.isfinite(linearised.sum() + scores.sum()):
+        return linearised
+    centred, own = scores - scores.mean(axis=0), np.ix_(variances, variances)
+    first, second = (inverse(inverse(m)[own]) for m in (linearised, centred.T @ centred))
+    information = linearised.copy()
+    information[own] += lesser(first, second) - first
+    return information
 
 
 def _scores(linear: Linearised, vectors: Floats, slopes: Floats) -> Floats:
