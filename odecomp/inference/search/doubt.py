@@ -19,6 +19,8 @@ from odecomp.solver.solver import Resolution
 #: A curve that leaves more of the data's variance than this may have missed an oscillation, whose
 #: sparse rows look like noise.
 _UNEXPLAINED = 0.3
+#: A bound on the chance that normal noise has a row so far out that it raises doubt.
+_RARE = 1e-3
 #: In nats. Beyond it the curve is chaotic, and its error is no guide to that of others.
 _MOST_BLUR = 10.0
 
@@ -50,13 +52,17 @@ def _doubt(target: ModelTarget, pooled: bool, optima: Minima) -> Doubt:
 
 
 def _explains(target: ModelTarget, optima: Minima) -> bool:
-    """Whether the residuals look like the noise: as small as it, and with no serial correlation."""
+    """Whether the residuals look like the noise: as small, with no outlier and no drift."""
     observations = target.likelihood.observations
     details = target.likelihood.details(target.values_at(optima.point[0]))
     measured = observations.measurements.value
     if np.nanmean(np.square(measured - details[LOCATION])) > _UNEXPLAINED * measured.var():
         return False
-    if np.nanmean(np.square(in_noise_units(details))) > 1 + 3 * np.sqrt(2 / len(measured)):
+    squares = np.square(in_noise_units(details))
+    if np.nanmean(squares) > 1 + 3 * np.sqrt(2 / len(measured)):
+        return False
+    # An event on the wrong side of one row misses only that row, by what chance never gives.
+    if np.nanmax(squares) > 2 * np.log(len(measured) / _RARE):
         return False
     correlations, errors = serial_correlations(observations, details)
     # Of many observations, one or another drifts by chance.
