@@ -45,23 +45,23 @@ def refined(solution: Solution, regrow: Callable[[Solution], Floats]) -> Solutio
     Finer knots give quite other curves if these are chaotic, or next to some that blow up. The
     optimum is then sought again nearby, and from the starts that `regrow` gives.
     """
-    stalled = False
+    stalled, tried_finer, settled = False, False, False
     for _ in range(_MOST_ROUNDS):
         before = solution.optima.value[0]
         finer, signal, error = resolved(solution, _STALLED if stalled else 1)
+        if settled and finer.numerics.tolerance == solution.numerics.tolerance:
+            return finer
         if error > _LOST * signal:
             log.debug("finer knots change the curves by %.2g of their size", error / signal)
             finer = finer.polished(np.vstack([_nearby(finer), regrow(finer)]))
-        start = _rescaled(finer, signal)
+        start, tried_finer = _rescaled(finer, signal), tried_finer or stalled
         solution = start.polished()
-        moved = not abs(before - solution.optima.value[0]) < _MOVED
-        moved |= np.abs(solution.best - start.best)[: len(start.space.names)].max(initial=0) > 1
-        stalled = not (moved or solution.optima.converged[0])
-        if (
-            not (moved or stalled)
-            or solution.progress.interrupted
-            or solution.optima.value[0] == np.inf
-        ):
+        fell = not abs(before - solution.optima.value[0]) < _MOVED
+        stalled = not (fell or tried_finer or solution.optima.converged[0])
+        settled = not (fell or stalled)
+        moved = np.abs(solution.best - start.best)[: len(start.space.names)].max(initial=0) > 1
+        over = solution.progress.interrupted or solution.optima.value[0] == np.inf
+        if over or (settled and not moved):
             break
     return solution
 
