@@ -171,7 +171,7 @@ def _bend(
     state: Any, settings: Any, p: int, value: float, gradient: Any, curvature: Any, s: Any
 ) -> bool:
     """Move the trial by a short step of its own, if that promises half of the fall hoped for."""
-    _load(state, p, state.trial[p], gradient, curvature, False, s)
+    _load(state, p, state.trial[p], gradient, curvature, np.bool_(False), s)
     promise = bounded_step(s, 0.3 * _length(state, p), _least_multiplier(settings))
     worthwhile = value - promise < state.value[p] - 0.5 * state.hoped[p]
     if worthwhile:

@@ -44,7 +44,8 @@ class Scratch(NamedTuple):
 @routine
 def bounded_step(s: Any, radius: float, least: float) -> float:
     """Fill `s.step`, with a multiplier of at least `least`, and return the model's fall."""
-    size, count, mu = len(s.step), 0, least
+    # A literal 0 would make numba compile the callees twice.
+    size, count, mu = len(s.step), np.int64(0), least
     for i in range(size):
         s.step[i] = 0.0
         blocked = s.below[i] >= 0.0 if s.gradient[i] > 0.0 else s.above[i] <= 0.0
