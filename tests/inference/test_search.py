@@ -20,6 +20,8 @@ from odecomp.inference import sample, solution
 from odecomp.inference.problem import Request, pose
 from odecomp.inference.search.continuation import Adhesions, Horizons
 from odecomp.inference.search.scatter import Scatter
+from odecomp.likelihood.adhesion import rough_slack
+from odecomp.likelihood.numerics import exact_likelihood, numerics_of
 
 WAVE = "dx = v; dv = -w^2*x; x(0) = a; v(0) = b; y ~ normal(x, s); w > 0"
 
@@ -312,3 +314,15 @@ def test_a_ratio_raised_to_an_unknown_power_is_found_in_any_units():
     model += "; c ~ lognormal(log(c), s); b ~ lognormal(log(b), s)"
     found = oc.fit(model, {"time": times, "c": c, "b": b}).summary().estimate
     assert dict(found[list(truth)]) == pytest.approx(truth, rel=0.1)
+
+
+def test_splines_that_are_undefined_from_the_start_stay_where_they_were():
+    """Or the search would go on from whatever its scratch memory held, and never repeat itself."""
+    model = oc.compile("dx = -k*sqrt(x); x(0) = 1; adhesion(x) = 1")
+    table = {"time": np.arange(1.0, 9), "x": np.linspace(0.9, 0.2, 8)}
+    values = {"k": 0.1, "sigma_x": 0.1, "adhesion(x)": 1.0}
+    numerics = numerics_of(*(read := read_data(model, table, None)), None, None)
+    loose = rough_slack(exact_likelihood(*read, numerics), values)
+    start = np.full((loose.slack.mesh.first[-1], 1), -5.0)
+    found = loose.evaluate(values | {"sigma_x": np.nan}, 1, start=start)
+    np.testing.assert_array_equal(found.profile.coefficients, start)

@@ -103,6 +103,8 @@ def marginalise(
         at_rows = lanes.cells(curves.rows) + group * len(times.time) * d
         best, stride = lanes.full(-np.inf), lanes.full(1.0)
         likelihood = profile = gain = room = lanes.full(0.0)
+        for i in range(size):  # what a lane keeps if it is undefined from the start
+            best_c[i], step[i] = c[i], 0.0
 
         for iteration in range(iterations):
             factorised += size
