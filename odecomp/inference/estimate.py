@@ -18,8 +18,12 @@ from odecomp.inference.parameters.space import Space
 from odecomp.inference.problem import Request
 from odecomp.inference.solution import Solution
 from odecomp.inference.targets.base import ModelTarget
+from odecomp.language.functions import Comparison
 from odecomp.language.model import Model
 from odecomp.parameters import kind_of
+
+#: Some steps of the differences, which takes them all to one side of a kink.
+_BESIDE = 1e-3
 
 
 def estimate(
@@ -37,10 +41,7 @@ def estimate(
 
     target, point = _linearised(solution)
     space = target.space
-    information, bend = (
-        target.misfit(point[None]).curvature[0],
-        space.prior(point[None]).curvature[0],
-    )
+    information, bend = _information(target, point), space.prior(point[None]).curvature[0]
     open_ = findings.unidentified(space, point, information, bend.diagonal(), solution.unbounded)
     curvature = target.curvature(point) if target.likelihood.slack else information + bend
     curvature, within = _edge_spreads(space, point, curvature), target.within(point)
@@ -76,6 +77,18 @@ def estimate(
         subject_columns=own_columns,
         subject_steps=np.append(steps, [FLAT_MOVE] * target.effects.size) if own else np.empty(0),
     )  # fmt: skip
+
+
+def _information(target: ModelTarget, point: Floats) -> Floats:
+    """A switch at a row's time is a kink, beside which the likelihood may be far flatter."""
+    if target.effects.size or not any(rhs.has(Comparison) for rhs in target.model.rhs):
+        return target.misfit(point[None]).curvature[0]
+    moves = _BESIDE * np.eye(len(point))[: len(target.space.names)]
+    beside = target.box.clip(point + np.vstack([0 * point, moves, -moves]))
+    sides = target.misfit(beside).curvature
+    sizes = np.nan_to_num(np.linalg.slogdet(sides)[1], nan=np.inf, neginf=-1e300)
+    sizes[1:] += np.where(sides[1:].any(axis=(1, 2)), 1, np.inf)  # only a clear difference counts
+    return sides[sizes.argmin()]
 
 
 def _unbiased(solution: Solution, spent: float) -> tuple[Solution, float]:

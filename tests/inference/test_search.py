@@ -326,3 +326,13 @@ def test_splines_that_are_undefined_from_the_start_stay_where_they_were():
     start = np.full((loose.slack.mesh.first[-1], 1), -5.0)
     found = loose.evaluate(values | {"sigma_x": np.nan}, 1, start=start)
     np.testing.assert_array_equal(found.profile.coefficients, start)
+
+
+def test_a_window_between_two_rows_is_not_identified_even_at_their_times():
+    """The rows show only what it added. A low row before it holds its start at that row's time."""
+    t = np.arange(0.0, 12)
+    x = np.exp(-0.3 * t) + (t > 5) * 0.5 * np.exp(-0.3 * (t - 6))
+    model = "dx = r*(t > at)*(t < at + w) - k*x; x(0) = 1; w > 0; r > 0"
+    y = x + 0.01 * (-1) ** t
+    result = oc.fit(model, {"time": t, "x": y}, start={"at": 5, "w": 0.5, "r": 1, "k": 0.3})
+    assert "not-identified" in codes(result)
