@@ -1,11 +1,10 @@
 """A progress bar that costs nothing, not even an import, in runs shorter than a second."""
 
-import signal
-from collections.abc import Iterator
-from contextlib import contextmanager
-from threading import current_thread, main_thread
+from contextlib import AbstractContextManager
 from time import monotonic
 from typing import Any, Self
+
+from odecomp.engines.interrupts import on_interrupt
 
 _QUIET_SECONDS = 1.0
 
@@ -48,28 +47,18 @@ class Progress:
             )
         return self.interrupted
 
-    @contextmanager
-    def answering_interrupts(self) -> Iterator[None]:
+    def answering_interrupts(self) -> AbstractContextManager[None]:
         """Within this, the first Ctrl-C only sets `interrupted`.
 
         In a run that is still short it is raised as usual, or a loop of fits could not be stopped.
-        A program that handles the signal itself is left to do so.
         """
-        usual = signal.getsignal(signal.SIGINT)
-        if current_thread() is not main_thread() or usual is not signal.default_int_handler:
-            yield
-            return
 
-        def note(*_: object) -> None:
+        def note() -> None:
             second, self.interrupted = self.interrupted, True
             if second or not self._is_long():
                 raise KeyboardInterrupt
 
-        signal.signal(signal.SIGINT, note)
-        try:
-            yield
-        finally:
-            signal.signal(signal.SIGINT, usual)
+        return on_interrupt(note)
 
     def _is_long(self) -> bool:
         return monotonic() - self._began > _QUIET_SECONDS

@@ -82,8 +82,7 @@ def resolved(solution: Solution, finer: float = 1) -> Resolved:
             break
     if tolerance != exact.resolution.tolerance:
         log.debug("the solver's tolerance becomes %.2g", tolerance)
-    # A curve that needs vastly more steps than the optimum's is given up as hopeless.
-    likelihood = solution.likelihood.at(Resolution(tolerance, 1000 + 30 * steps))
+    likelihood = solution.likelihood.at(Resolution.near(tolerance, steps))
     return Resolved(solution.given(likelihood, tolerance=tolerance), signal, errors[0])
 
 

@@ -214,7 +214,7 @@ def _for_sampling(solution: Solution) -> tuple[Solution, int]:
     """
     likelihood = solution.likelihood
     steps = likelihood.exact().evaluate(solution.values(), 1).solved.most_steps
-    resolution = Resolution(likelihood.resolution.tolerance, 1000 + 30 * steps)
+    resolution = Resolution.near(likelihood.resolution.tolerance, steps)
     return solution.of(replace(solution.target, likelihood=likelihood.at(resolution))), steps
 
 

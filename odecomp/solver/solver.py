@@ -33,6 +33,11 @@ class Resolution:
     tolerance: float = 1e-4
     budget: int = 200_000
 
+    @staticmethod
+    def near(tolerance: float, steps: int) -> "Resolution":
+        """For curves near one that took `steps`. One that needs vastly more is hopeless."""
+        return Resolution(tolerance, 1000 + 30 * steps)
+
 
 class Solved(NamedTuple):
     #: As (group, time, state, lane). A curve that blows up is NaN from there.

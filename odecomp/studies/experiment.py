@@ -2,13 +2,11 @@
 
 import inspect
 import pickle
-import signal
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from threading import current_thread, main_thread
 from time import perf_counter
 from typing import Any
 
@@ -19,6 +17,7 @@ from threadpoolctl import threadpool_limits
 
 from odecomp import fitting
 from odecomp.data import Cleaned
+from odecomp.engines.interrupts import on_interrupt
 from odecomp.errors import DataError, ModelError, did_you_mean
 from odecomp.results import Result
 from odecomp.studies.scoring import BadAnswer, Score, score
@@ -99,21 +98,16 @@ def _unpack(packed: bytes) -> Experiment:
 @contextmanager
 def _stopping_at_interrupt() -> Iterator[None]:
     """`sample` answers Ctrl-C with the draws so far. A study must stop, and not score them."""
-    usual = signal.getsignal(signal.SIGINT)
-    if current_thread() is not main_thread() or usual is not signal.default_int_handler:
-        yield
-        return
     pressed = []
 
-    def note(number: int, _: object) -> None:
-        pressed.append(number)
+    def note() -> None:
+        pressed.append(True)
         raise KeyboardInterrupt
 
-    signal.signal(signal.SIGINT, note)
     try:
-        yield
+        with on_interrupt(note):
+            yield
     finally:
-        signal.signal(signal.SIGINT, usual)
         if pressed:
             raise KeyboardInterrupt
 

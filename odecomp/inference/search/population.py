@@ -135,7 +135,7 @@ def _best_branch(
     if chosen.optima.value[0] == np.inf:
         return chosen, chosen.optima.take([])
     rivals = [_mirror(chosen, *pair, target, points) for pair in zip(branches, points, strict=True)]
-    everything = distinct(Minima.joined([Minima.none(target.space.size), *rivals]))
+    everything = distinct(Minima.joined(rivals))
     return chosen, everything.take(everything.value < chosen.optima.value[0] + RIVAL)
 
 

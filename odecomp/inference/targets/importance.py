@@ -132,5 +132,6 @@ def _log_normal(vectors: Floats, centre: Floats, root: Floats) -> Floats:
 
 
 def _log_sums(logs: Floats) -> Floats:
+    """scipy's `logsumexp` along the points, which takes several times as long."""
     top = logs.max(axis=1)
     return top + np.log(np.exp(logs - np.where(top > -np.inf, top, 0)[:, None]).sum(axis=1))
