@@ -9,7 +9,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from odecomp.arrays import Floats
-from odecomp.inference.checks.misfit import LEVELS, MARGIN, NEGLIGIBLE, Scan, scan
+from odecomp.inference.checks.misfit import LEVELS, MARGIN, NEGLIGIBLE, Scan, ode_misfit, scan
+from odecomp.inference.outcome import Finding
 from odecomp.inference.parameters.coordinates import NumericPrior
 from odecomp.inference.parameters.unknowns import adhesion_coordinate, written_prior
 from odecomp.inference.refinement import signal_of
@@ -42,6 +43,10 @@ class Adhered:
     idle: dict[str, NumericPrior]
     #: The equations that the data reject.
     rejected: tuple[str, ...] = ()
+
+    @property
+    def findings(self) -> list[Finding]:
+        return ode_misfit(self.rejected, self.solution.likelihood.slack is not None)
 
 
 def with_adhesions(exact: Solution, mode: str) -> Adhered:

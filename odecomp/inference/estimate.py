@@ -63,7 +63,7 @@ def estimate(
         *optimum.findings,
         *findings.not_identified(space, open_),
         *findings.multiple_optima(optimum, open_, False),
-        *findings.ode_misfit(found.rejected, target.likelihood.slack is not None),
+        *found.findings,
     ]
     return Outcome(
         model, dataset, settings, solution.numerics, named, functions,

@@ -131,7 +131,7 @@ def _findings(found: Adhered) -> list[Finding]:
         *solution.findings,
         *checks.not_identified(solution.space, open_),
         *checks.multiple_optima(solution, open_, True),
-        *checks.ode_misfit(found.rejected, solution.likelihood.slack is not None),
+        *found.findings,
     ]
 
 

@@ -154,24 +154,6 @@ def uncertain_optimum(starts: int) -> Finding:
     )
 
 
-def ode_misfit(states: tuple[str, ...], loosened: bool) -> list[Finding]:
-    if not states:
-        return []
-    effect = (
-        "The curves were allowed to depart from it, which widens the intervals."
-        if loosened
-        else 'The estimates assume it all the same; adhesion="estimate" would allow for the misfit.'
-    )
-    return [
-        Finding(
-            "ode-misfit",
-            f"The data reject the equation for {listed(states)}: they depart from its solution "
-            f"smoothly, by more than noise would. {effect} Look for a missing term or input, "
-            "where the plot of the ODE residuals shows the departure.",
-        )
-    ]
-
-
 def chains_not_converged(
     names: list[str], ess: Floats, r_hat: Floats, interrupted: bool
 ) -> Finding:

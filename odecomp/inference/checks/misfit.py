@@ -6,6 +6,8 @@ import numpy as np
 import sympy
 
 from odecomp.arrays import Floats
+from odecomp.inference.checks.findings import listed
+from odecomp.inference.outcome import Finding
 from odecomp.inference.parameters.coordinates import NumericPrior
 from odecomp.likelihood.adhesion import TIGHT
 from odecomp.likelihood.likelihood import Likelihood
@@ -97,3 +99,21 @@ def _gains(
         gain = np.fmax(gain, -0.5 * (squares * np.log1p(-explained) + freedom))
     # Over hundreds of periods the factors can lose their digits, which is no evidence.
     return np.where(np.isfinite(gain), gain, -np.inf).reshape(-1, len(LEVELS))
+
+
+def ode_misfit(states: tuple[str, ...], loosened: bool) -> list[Finding]:
+    if not states:
+        return []
+    effect = (
+        "The curves were allowed to depart from it, which widens the intervals."
+        if loosened
+        else 'The estimates assume it all the same; adhesion="estimate" would allow for the misfit.'
+    )
+    return [
+        Finding(
+            "ode-misfit",
+            f"The data reject the equation for {listed(states)}: they depart from its solution "
+            f"smoothly, by more than noise would. {effect} Look for a missing term or input, "
+            "where the plot of the ODE residuals shows the departure.",
+        )
+    ]
