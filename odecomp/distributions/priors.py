@@ -93,6 +93,13 @@ DISTRIBUTIONS = {
         lambda x, low, high: 0 * x - np.log(high - low),
         lambda z, low, high: low + (high - low) * special.ndtr(z),
     ),
+    "loguniform": Distribution(
+        ("low", "high"),
+        ("low", "high"),
+        lambda low, high: (low, high),
+        lambda x, low, high: -np.log(x) - np.log(np.log(high / low)),
+        lambda z, low, high: low * (high / low) ** special.ndtr(z),
+    ),
     "beta": Distribution(
         ("a", "b"),
         ("a", "b"),

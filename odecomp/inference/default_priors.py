@@ -11,6 +11,8 @@ from odecomp.parameters import Derived, corr_name, precision_name
 
 _WIDE = 10.0
 _WIDE_LOG = 2.5
+#: Positive bounds this far apart state orders of magnitude.
+_DECADES = 100.0
 
 
 def with_default_priors(solution: Solution) -> Solution:
@@ -66,7 +68,7 @@ def _default(coordinate: Coordinate, estimate: float | None) -> NumericPrior:
     low, high, size = coordinate.lower, coordinate.upper, coordinate.size
     reach = max(abs(estimate or 0), size)
     if np.isfinite([low, high]).all():
-        return NumericPrior("uniform", (low, high))
+        return NumericPrior("loguniform" if 0 < _DECADES * low <= high else "uniform", (low, high))
     if coordinate.role == "spread":
         return NumericPrior("halfnormal", (size,))
     if coordinate.linear:

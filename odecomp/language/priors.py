@@ -43,8 +43,8 @@ def prior(call: Node, builder: Builder, of_initial_value: bool = False) -> Prior
         values.append(build(node, f"the {name} of a prior"))
         if name in family.positive:
             require_positive(values[-1], node, f"the {name} of {call.text}")
-    if call.text == "uniform":
-        require_positive(values[1] - values[0], call, "uniform's high minus its low")
+    if family.arguments == ("low", "high"):
+        require_positive(values[1] - values[0], call, f"{call.text}'s high minus its low")
     return Prior(call.text, tuple(values))
 
 

@@ -11,7 +11,7 @@ from scipy import special
 
 from odecomp.arrays import Floats
 from odecomp.compiler.printer import evaluate
-from odecomp.distributions.priors import DISTRIBUTIONS
+from odecomp.distributions.priors import DISTRIBUTIONS, LOG_ROOT_2PI
 from odecomp.language.model import Scale
 
 #: A spread is a random effect's standard deviation, a partial is a partial correlation, and a
@@ -77,6 +77,22 @@ LOGIT = Transform(
 
 
 @dataclass(frozen=True)
+class LogProbit:
+    """A `Transform` from 1 to e^width, in which a loguniform prior is a standard normal."""
+
+    width: float
+
+    def forward(self, z: Any) -> Any:
+        return np.exp(self.width * special.ndtr(z))
+
+    def inverse(self, x: Any) -> Any:
+        return special.ndtri(np.log(x) / self.width)
+
+    def log_slope(self, z: Any) -> Any:
+        return self.width * special.ndtr(z) - z**2 / 2 + (np.log(self.width) - LOG_ROOT_2PI)
+
+
+@dataclass(frozen=True)
 class Coordinate:
     """An optimiser wants `boxed` coordinates: the logarithm of whatever keeps its sign, with the
     bounds as a box. A sampler wants the bounds infinitely far away, as in the log of the distance
@@ -120,11 +136,16 @@ class Coordinate:
         return low, self.upper < np.inf or bool(self.below)
 
     @cached_property
-    def transform(self) -> Transform:
+    def transform(self) -> Transform | LogProbit:
+        logarithmic = self.prior and self.prior.family == "loguniform"
+        if logarithmic and not (self.boxed or self.linear or self.dependent):
+            return LogProbit(float(np.log(self.upper / self.lower)))
         return LINEAR if self.linear else (ASINH, LOG, LOGIT)[sum(self._sides)]
 
     def placing(self, values: Mapping[str, Any]) -> tuple[Any, Any]:
         """The transform's offset and factor."""
+        if isinstance(self.transform, LogProbit):
+            return 0.0, self.lower
         has_low, has_high = self._sides
         if not (has_low or has_high):
             return self.centre, self.scale
