@@ -14,6 +14,7 @@ from odecomp.inference.driver import find_optima
 from odecomp.inference.freedoms import among_subjects
 from odecomp.inference.outcome import FLAT_MOVE, Outcome
 from odecomp.inference.parameters.naming import named_values, own_priors
+from odecomp.inference.parameters.ranges import ANY, bounds_in
 from odecomp.inference.parameters.space import Space
 from odecomp.inference.problem import Request
 from odecomp.inference.solution import Solution
@@ -156,13 +157,5 @@ def _directions(
 
 
 def _bounds(space: Space, named: Mapping[str, Floats]) -> dict[str, Any]:
-    """A bound that is another parameter counts as that one's own bound."""
     bounds = {name: (-1.0, 1.0) for name in named if kind_of(name) == "corr"}
-    lows: dict[str, float] = {}
-    highs: dict[str, float] = {}
-    for c in space.coordinates:
-        lows[c.name] = max([c.lower, *(lows[b.name] for b in c.above if b.is_Symbol)])
-        highs[c.name] = min([c.upper, *(highs[b.name] for b in c.below if b.is_Symbol)])
-        if c.name in named and np.isfinite([lows[c.name], highs[c.name]]).any():
-            bounds[c.name] = float(lows[c.name]), float(highs[c.name])
-    return bounds
+    return bounds | {n: b for n, b in bounds_in(space).items() if n in named and b != ANY}

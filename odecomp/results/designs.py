@@ -19,8 +19,8 @@ from odecomp.data import (
 )
 from odecomp.data.sorting import starts
 from odecomp.errors import DataError
+from odecomp.inference.parameters.definitions import covariates
 from odecomp.language.model import Model, Prior
-from odecomp.results.tables import covariates
 
 MAX_ROWS = 10_000_000
 _NOT_TIMES = "times must be a flat list of finite numbers or of dates, or a table"

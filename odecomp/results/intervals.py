@@ -9,9 +9,7 @@ from scipy import special
 from odecomp.arrays import Floats
 from odecomp.errors import ModelError
 from odecomp.inference.outcome import FLAT_MOVE
-
-Range = tuple[float, float]
-ANY: Range = (-np.inf, np.inf)
+from odecomp.inference.parameters.ranges import ANY, Range, wald
 
 #: A quantity that follows a flat move by more than this share of it is not identified.
 _FOLLOWS = 1e-3
@@ -107,27 +105,10 @@ class Moves:
     def around(
         self, estimate: Floats, sd: Floats, level: float, within: Range = ANY, freedom: Any = None
     ) -> Described:
-        """Student's interval on the log or logit scale.
-
-        That scale means nothing within one standard error of a bound, where it would give
-        intervals of astronomical width. There the plain interval is cut off at the bound.
-        """
-        low, high = within
+        """Student's interval."""
         freedom = np.max(self.freedom) if freedom is None else freedom
-        reach = np.multiply.outer([-1, 1], special.stdtrit(freedom, (1 + level) / 2) * sd)
-        with np.errstate(all="ignore"):
-            up, down = estimate - low, high - estimate
-            if np.isfinite(within).all():
-                logit = np.log(up / down) + reach * (1 / up + 1 / down)
-                bent = low + (high - low) * special.expit(logit)
-            elif np.isfinite(low):
-                bent = low + up * np.exp(reach / up)
-            elif np.isfinite(high):
-                bent = high - down * np.exp(-reach / down)
-            else:
-                bent = estimate + reach
-            plain = np.clip(estimate + reach, np.fmin(low, estimate), np.fmax(high, estimate))
-        return Described(estimate, sd, *np.where(sd < np.minimum(up, down), bent, plain))
+        t = special.stdtrit(freedom, (1 + level) / 2)
+        return Described(estimate, sd, *wald(estimate, sd, t, within))
 
 
 Spread = Draws | Moves

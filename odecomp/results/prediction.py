@@ -12,14 +12,15 @@ from odecomp.data import Columns, Dataset, is_table, select
 from odecomp.data.sorting import starts
 from odecomp.errors import DataError, did_you_mean
 from odecomp.inference.outcome import Outcome
+from odecomp.inference.parameters.definitions import covariates, definitions_in
+from odecomp.inference.parameters.ranges import ANY, POSITIVE, Range, range_of
 from odecomp.language.model import TIME, Observation
 from odecomp.language.occasions import occasion_effects
 from odecomp.results import designs, occasions, scenarios
 from odecomp.results.curves import Curves, curves_of
-from odecomp.results.intervals import ANY, Described, Draws, Moves, Range
-from odecomp.results.ranges import POSITIVE, range_of
+from odecomp.results.intervals import Described, Draws, Moves
 from odecomp.results.scenarios import Scenario
-from odecomp.results.tables import covariates, definitions_in, known_ranges
+from odecomp.results.tables import known_ranges
 
 _IMAGINED = ("typical", "new")
 _NOISE_DRAWS = 2000

@@ -11,10 +11,11 @@ from odecomp.data import Dataset, names_in
 from odecomp.distributions.priors import DISTRIBUTIONS
 from odecomp.inference.outcome import FLAT_MOVE, Outcome
 from odecomp.inference.parameters.effects import Effects, effects_of
+from odecomp.inference.parameters.ranges import ANY, Range
 from odecomp.language.model import Model, Prior
 from odecomp.language.occasions import occasion_effects
 from odecomp.likelihood.numerics import Numerics
-from odecomp.results.intervals import ANY, Draws, Moves, Range, Spread
+from odecomp.results.intervals import Draws, Moves, Spread
 from odecomp.results.tables import column_count, own_columns, spread_of
 from odecomp.solver.batch import columns
 

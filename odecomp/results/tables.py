@@ -1,6 +1,6 @@
 """The tables of estimates: one for what subjects share, and one for what each has of its own."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,17 @@ from odecomp.compiler.printer import evaluate
 from odecomp.data import Dataset, initial_values, occasion_codes
 from odecomp.engines.diagnostics import diagnose
 from odecomp.inference.outcome import Outcome
+from odecomp.inference.parameters.definitions import (
+    covariates,
+    definitions_in,
+    shared_definitions,
+    using,
+)
+from odecomp.inference.parameters.ranges import ANY, POSITIVE, Range, range_of, staying_positive
 from odecomp.language.model import RANGES, Model
 from odecomp.language.occasions import occasion_effects, shifted
 from odecomp.parameters import adhesion_name, effect_name, on_occasion_name
-from odecomp.results.intervals import ANY, Described, Draws, Moves, Range, Spread
-from odecomp.results.ranges import POSITIVE, range_of, staying_positive
+from odecomp.results.intervals import Described, Draws, Moves, Spread
 from odecomp.solver.batch import columns
 
 
@@ -41,43 +47,10 @@ def spread_of(outcome: Outcome, own: bool = False) -> Spread:
     return Moves(steps, np.pad(freedoms, (0, len(steps) - len(freedoms)), "maximum"))
 
 
-def covariates(model: Model, dataset: Dataset) -> dict[str, Floats]:
-    """The inputs that never change within a subject, as (subject,)."""
-    if not model.inputs:
-        return {}
-    pieces = dataset.pieces
-    subject = dataset.segments.subject[pieces.segment]
-    first = pieces.value[np.searchsorted(subject, np.arange(dataset.subjects))]
-    steady = ((pieces.value == first[subject]) & (pieces.slope == 0)).all(axis=0)
-    return {name: first[:, i] for i, name in enumerate(model.inputs) if steady[i]}
-
-
-def definitions_in(model: Model, names: Collection[str]) -> dict[str, sympy.Expr]:
-    """The definitions that use only these names."""
-    return {
-        name: expression
-        for name, expression in model.definitions.items()
-        if all(symbol.name in names for symbol in expression.free_symbols)
-    }
-
-
-def _using(definitions: Mapping[str, sympy.Expr], names: Collection[str]) -> dict[str, sympy.Expr]:
-    return {
-        name: expression
-        for name, expression in definitions.items()
-        if any(symbol.name in names for symbol in expression.free_symbols)
-    }
-
-
 def shared_columns(outcome: Outcome) -> dict[str, Floats]:
     """Each row of the summary, as (column,)."""
-    model = outcome.model.declared
-    if not model.definitions:
-        return dict(outcome.values)
-    inputs = covariates(outcome.model, outcome.dataset)
-    known = {name: x[0] for name, x in inputs.items() if (x == x[0]).all()} | dict(outcome.values)
-    derived = _using(definitions_in(model, known), outcome.values)
-    found = evaluate(derived.values(), known)
+    derived, inputs = shared_definitions(outcome.model, outcome.dataset, outcome.values)
+    found = evaluate(derived.values(), inputs | dict(outcome.values)) if derived else ()
     return dict(outcome.values) | dict(zip(derived, found, strict=True))
 
 
@@ -86,7 +59,7 @@ def fixed_names(outcome: Outcome) -> set[str]:
     names = (name for name in map(adhesion_name, outcome.model.states) if name in outcome.values)
     held = {name for name in names if (outcome.values[name] == outcome.values[name][0]).all()}
     model = outcome.model.declared
-    return held | {*model.fixed, *_using(definitions_in(model, model.fixed), model.fixed)}
+    return held | {*model.fixed, *using(definitions_in(model, model.fixed), model.fixed)}
 
 
 def known_ranges(outcome: Outcome, design: Dataset | None = None) -> dict[str, Range]:
@@ -148,7 +121,7 @@ def subjects_table(outcome: Outcome, level: float) -> pd.DataFrame:
     shared = columns(outcome.values, own_columns(outcome))
     known: dict[str, Any] = {**shared, **inputs, **outcome.subject_values}
     steady = definitions_in(model.declared, known)
-    derived = _using(_using(steady, own), outcome.values)
+    derived = using(using(steady, own), outcome.values)
     spread, ranges = spread_of(outcome, own=True), known_ranges(outcome)
     names = [*(n for n in outcome.subject_values if n not in occasion_effects(model)), *derived]
     table = np.empty((len(Described._fields), dataset.subjects, len(names)))
@@ -189,7 +162,7 @@ def _on_occasions(
             if block.by == column
         }
         formulas = {symbol.name: symbol for symbol in varied}
-        for name, formula in (formulas | _using(definitions, formulas)).items():
+        for name, formula in (formulas | using(definitions, formulas)).items():
             for number, code in enumerate(codes.T, 1):
                 moved = {
                     symbol: shifted(scale, symbol, sympy.Symbol(effect_name(within, number)))

@@ -9,8 +9,8 @@ import pandas as pd
 
 from odecomp.arrays import Floats
 from odecomp.errors import ModelError
+from odecomp.inference.parameters.ranges import ANY
 from odecomp.results import Result
-from odecomp.results.intervals import ANY
 from odecomp.results.tables import known_ranges, shared_columns, spread_of
 from odecomp.studies.world import World
 

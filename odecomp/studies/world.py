@@ -21,9 +21,9 @@ from odecomp.data import (
     read_design,
 )
 from odecomp.errors import ModelError
+from odecomp.inference.parameters.definitions import covariates
 from odecomp.language.model import Family, Model, Prior
 from odecomp.parameters import corr_name
-from odecomp.results.tables import covariates
 from odecomp.simulation.driver import simulate_design
 from odecomp.simulation.values import Values, check_values
 

@@ -7,9 +7,9 @@ from scipy import stats
 
 import odecomp as oc
 from odecomp.compiler.printer import evaluate
+from odecomp.inference.parameters.ranges import range_of
 from odecomp.results.intervals import Draws, Moves
 from odecomp.results.overview import cells
-from odecomp.results.ranges import range_of
 
 LINE = "dx = b; x(0) = a; y ~ normal(x, s)"
 

@@ -1,4 +1,5 @@
-"""The values that an expression or a state can take, by interval arithmetic."""
+"""The values that an expression or a state can take, by interval arithmetic; and Wald's
+intervals within them."""
 
 from collections.abc import Mapping
 from functools import reduce
@@ -6,10 +7,14 @@ from typing import Any
 
 import numpy as np
 import sympy
+from scipy import special
 
+from odecomp.arrays import Floats
+from odecomp.inference.parameters.space import Space
 from odecomp.language.functions import Comparison
-from odecomp.results.intervals import ANY, Range
 
+Range = tuple[float, float]
+ANY: Range = (-np.inf, np.inf)
 POSITIVE: Range = (0.0, np.inf)
 
 _RISING: dict[str, Any] = {
@@ -17,6 +22,38 @@ _RISING: dict[str, Any] = {
     "tanh": np.tanh,
     "log": lambda x: np.log(np.maximum(x, 0)),
 }
+
+
+def bounds_in(space: Space) -> dict[str, Range]:
+    """A bound that is another parameter counts as that one's own bound."""
+    bounds: dict[str, Range] = {}
+    for c in space.coordinates:
+        low = max([c.lower, *(bounds[b.name][0] for b in c.above if b.is_Symbol)])
+        high = min([c.upper, *(bounds[b.name][1] for b in c.below if b.is_Symbol)])
+        bounds[c.name] = float(low), float(high)
+    return bounds
+
+
+def wald(estimate: Any, sd: Any, t: Any, within: Range) -> Floats:
+    """The two ends, `t` standard errors away on the log or logit scale.
+
+    That scale means nothing within one standard error of a bound, where it would give
+    intervals of astronomical width. There the plain interval is cut off at the bound.
+    """
+    (low, high), reach = within, np.multiply.outer([-1, 1], t * sd)
+    with np.errstate(all="ignore"):
+        up, down = estimate - low, high - estimate
+        if -np.inf < low and high < np.inf:
+            logit = np.log(up / down) + reach * (1 / up + 1 / down)
+            bent = low + (high - low) * special.expit(logit)
+        elif -np.inf < low:
+            bent = low + up * np.exp(reach / up)
+        elif high < np.inf:
+            bent = high - down * np.exp(-reach / down)
+        else:
+            bent = estimate + reach
+        plain = np.clip(estimate + reach, np.fmin(low, estimate), np.fmax(high, estimate))
+    return np.where(sd < np.minimum(up, down), bent, plain)
 
 
 def range_of(expression: sympy.Expr, known: Mapping[str, Range]) -> Range:
