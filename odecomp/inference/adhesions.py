@@ -1,7 +1,7 @@
 """Which equations get slack, and the optima once they have it.
 
-An adhesion far above its threshold leaves the likelihood that of the exact ODE. If a scan shows
-that its posterior lies there, that posterior is its prior and the slack need not be computed.
+The misfit test is the switch. An equation that passes it keeps a prior far above its threshold,
+where the likelihood is that of the exact ODE, so its slack need not be computed.
 """
 
 from dataclasses import dataclass, replace
@@ -9,16 +9,18 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from odecomp.arrays import Floats
-from odecomp.inference.checks.misfit import LEVELS, MARGIN, NEGLIGIBLE, Scan, ode_misfit, scan
+from odecomp.inference.checks.misfit import DOUBT, ode_misfit, score_test
+from odecomp.inference.checks.residuals import residuals_of
 from odecomp.inference.outcome import Finding
 from odecomp.inference.parameters.coordinates import NumericPrior
 from odecomp.inference.parameters.unknowns import adhesion_coordinate, written_prior
 from odecomp.inference.refinement import signal_of
 from odecomp.inference.solution import Solution
 from odecomp.likelihood.adhesion import (
+    LEVELS,
     TIGHT,
+    likeliest,
     refined_slack,
-    relative_levels,
     rough_slack,
     thresholds,
 )
@@ -30,6 +32,8 @@ from odecomp.parameters import adhesion_name
 #: The default prior is exponential, as Jaeger and Lambert's, with this many thresholds for a mean.
 DEFAULT_MEAN = 1e5
 
+#: A rejected equation's prior is lognormal instead, with a decade for its standard deviation.
+_LOOSE_SD = float(np.log(10))
 #: With slack, noise stays above this share of what it is without.
 _LEAST_NOISE = 2e-3
 #: Above this signal-to-noise ratio for each row, the residuals are rounding error.
@@ -41,65 +45,58 @@ class Adhered:
     solution: Solution
     #: The adhesions that are estimated but too tight to matter, with their priors.
     idle: dict[str, NumericPrior]
-    #: The equations that the data reject.
-    rejected: tuple[str, ...] = ()
-
-    @property
-    def findings(self) -> list[Finding]:
-        return ode_misfit(self.rejected, self.solution.likelihood.slack is not None)
+    #: On the equations and the noise.
+    findings: tuple[Finding, ...] = ()
 
 
 def with_adhesions(exact: Solution, mode: str) -> Adhered:
     """`mode` is "estimate", "exact" or "bic", for the adhesions that the model does not state."""
     if exact.progress.interrupted:
         return Adhered(exact, {})
-    model, values = exact.likelihood.model, exact.values()
-    levels = relative_levels(exact.likelihood, values)
-    rough, details = rough_slack(exact.likelihood, values, levels), exact.likelihood.details(values)
-    threshold = dict(zip(model.states, thresholds(rough, values, details).tolist(), strict=True))
-    written = {
-        s: b for s in model.states if (b := written_prior(model.priors.get(adhesion_name(s))))
-    }
-    unstated = [state for state in model.states if state not in {**model.adhesion, **written}]
+    model, residuals = exact.likelihood.model, residuals_of(exact)
+    states, rows = model.states, exact.likelihood.observations.measured
+    noisy = signal_of(residuals.details) < _NOISE_FREE * np.sqrt(rows)
+    verdict = score_test(residuals)
+    written = {s: b for s in states if (b := written_prior(model.priors.get(adhesion_name(s))))}
+    unstated = [state for state in states if state not in {**model.adhesion, **written}]
+    if mode == "exact" and len(unstated) == len(states):
+        rejected = [states[k] for k in verdict.rejected(list(range(len(states))), []) if noisy]
+        return Adhered(exact, {}, tuple(ode_misfit(tuple(rejected), False)))
+
+    adjoint = residuals.adjoint
+    threshold = dict(zip(states, thresholds(adjoint, residuals.details).tolist(), strict=True))
+    free = [k for k, s in enumerate(states) if model.adhesion.get(s, 0) < threshold[s] and noisy]
+    stated = [k for k in free if states[k] not in unstated]
+    rejected = [
+        states[k] for k in verdict.rejected(free, stated) if states[k] not in model.adhesion
+    ]
+    # A written prior is weighed in full unless it, and the data, leave no doubt.
+    doubted = [states[k] for k in stated if verdict.rejected([k], [], DOUBT)]
+    doubted += [
+        s for s, prior in written.items() if not prior.from_normal(-2.5) > 10 * threshold[s]
+    ]
+    loosened = [s for s in written if s in doubted]
+    loosened += [s for s in rejected if s in unstated and mode == "estimate"]
+
     priors = {
         s: NumericPrior("exponential", (1 / (DEFAULT_MEAN * threshold[s]),)) for s in unstated
     }
-    priors |= written
-    loosening = _Loosening(exact, threshold, levels, priors, bool(model.adhesion or written))
-
-    found = Scan({})
-    if signal_of(details) < _NOISE_FREE * np.sqrt(
-        exact.likelihood.observations.measurements.weight.sum()
-    ):
-        found = scan(
-            rough, values, details, threshold, priors, bool(exact.space.having("noise").any())
-        )
-    if mode == "exact" and not loosening.stated:
-        # A refit with slack would cost a hundred times the fit, only to word a finding.
-        return Adhered(exact, {}, found.evident)
-    starts, sampling = found.starts, exact.space.density
-    needed = (
-        list(written)
-        if loosening.closed_form or not sampling
-        else [s for s in written if s in starts]
+    loosening = _Loosening(
+        exact, threshold, adjoint.levels, priors | written, len(unstated) < len(states)
     )
-    needed += unstated if mode == "estimate" and not sampling else []
-    plain = loosening.optimised(needed, {s: starts[s] for s in needed if s in starts})
-    trial = (
-        loosening.optimised([*dict.fromkeys([*needed, *starts])], starts)
-        if set(starts) - set(needed)
-        else plain
-    )
-    share, rejected = loosening.verdict(trial)
-
+    starts = loosening.starts(loosened)
+    for state in set(starts) - set(written):
+        loosening.priors[state] = NumericPrior("lognormal", (np.log(starts[state]), _LOOSE_SD))
+    estimated = list(loosening.priors if mode == "estimate" else written)
+    needed = [s for s in estimated if s in starts or not exact.space.density]
+    needed += [s for s in written if s not in needed and loosening.closed_form]
     if mode == "bic":
-        return Adhered(loosening.by_bic(needed, unstated), {}, rejected)
-    solution = trial if mode == "estimate" and share > NEGLIGIBLE else plain
-    estimated = priors if mode == "estimate" else written
-    idle = {adhesion_name(s): prior for s, prior in estimated.items()}
-    return Adhered(
-        solution, {n: p for n, p in idle.items() if n not in solution.space.names}, rejected
-    )
+        solution = loosening.by_bic(needed, unstated)
+    else:
+        solution = loosening.optimised(needed, starts)
+    idle = {adhesion_name(s): loosening.priors[s] for s in estimated if s not in needed}
+    allowed = mode != "exact" or set(rejected) <= set(written)
+    return Adhered(solution, idle, tuple(ode_misfit(tuple(rejected), allowed)))
 
 
 @dataclass(frozen=True)
@@ -164,33 +161,27 @@ class _Loosening:
             points = loose.optima.point
         return loose
 
+    def starts(self, states: list[str]) -> dict[str, float]:
+        """For each, the loose adhesion that is likeliest with the estimates held."""
+        if not states:
+            return {}
+        values, threshold = self.exact.values(), np.array(list(self.threshold.values()))
+        rough = rough_slack(self.exact.likelihood, values, self.levels)
+        order = list(self.threshold)
+        return {s: likeliest(rough, values, threshold, order.index(s))[0] for s in states}
+
     def optimised(self, estimated: list[str], starts: dict[str, float]) -> Solution:
-        """From the exact optima, and with each equation of `starts` loosened, and all of them."""
+        """From the exact optima at the priors' tops. A written one may have a loose optimum too."""
         loose = self._loose(estimated, {})
         if loose is self.exact:
             return loose
-        choices = [[state] for state in list(starts)[:6]] + [list(starts)] * (len(starts) > 1)
+        written = [state for state in starts if self.priors[state].written]
+        choices = [[state] for state in written[:6]] + [written] * (len(written) > 1)
         loosened = [
             loose.space.locate({adhesion_name(s): starts[s] for s in chosen}, loose.best[None])
             for chosen in choices
         ]
         return self._optimise(loose, np.concatenate([loose.optima.point, *loosened]))
-
-    def verdict(self, loose: Solution) -> tuple[float, tuple[str, ...]]:
-        """The share of the posterior that is loose, and the equations rejected if most is."""
-        values = loose.space.values(loose.optima.point)
-        estimated = [state for state in self.priors if adhesion_name(state) in loose.space.names]
-        if not estimated:
-            return 0.0, ()
-        ratios = np.array([values[adhesion_name(s)] / self.threshold[s] for s in estimated])
-        # A loose optimum is narrower in log adhesion than the prior, and so has less mass.
-        is_loose = (ratios < 1).any(axis=0)
-        mass = np.exp(loose.optima.value[0] - loose.optima.value - 0.7 * is_loose)
-        share = float(mass[is_loose].sum() / mass.sum())
-        misfit = loose.target.misfit(loose.best[None])[0][0]
-        gain = self.exact.target.misfit(self.exact.best[None])[0][0] - misfit
-        rejected = [s for s, ratio in zip(estimated, ratios[:, 0], strict=True) if ratio < 1]
-        return share, tuple(rejected) if share > 0.5 and gain > MARGIN else ()
 
     def by_bic(self, estimated: list[str], chosen: list[str]) -> Solution:
         """Jaeger and Lambert's FGPE: the level on a grid with the least BIC."""

@@ -16,7 +16,8 @@ from odecomp.inference.problem import ESTIMATORS
 from odecomp.inference.targets import laplace
 from odecomp.inference.targets.importance import marginal
 from odecomp.language import Model, compile
-from odecomp.likelihood.adhesion import TIGHT, refined_slack, rough_slack, thresholds
+from odecomp.likelihood.adhesion import TIGHT, refined_slack, thresholds
+from odecomp.likelihood.adjoint import Adjoint
 from odecomp.likelihood.condensing import condense
 from odecomp.likelihood.likelihood import Likelihood
 from odecomp.likelihood.loosening import chosen_knots, has_closed_form
@@ -106,9 +107,8 @@ class LogLikelihood:
             return likelihood
         if self._closed_form and all(given):
             return self._closed_form
-        tightest = TIGHT * thresholds(
-            rough_slack(likelihood, values), values, likelihood.details(values)
-        )
+        adjoint = Adjoint.along(likelihood, values, likelihood.states(values))
+        tightest = TIGHT * thresholds(adjoint, likelihood.details(values))
         numerics = replace(
             self._numerics, tightest=tuple(tightest), about_solution=not has_closed_form(likelihood)
         )

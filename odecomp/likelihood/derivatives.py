@@ -72,6 +72,19 @@ def expand(
     return found
 
 
+def row_slopes(
+    likelihood: Likelihood, near: Near, driving: Bools, room: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """About one point of exact curves: the details, the states as (row, state), and the slopes of
+    the rows' locations as (row, coordinate)."""
+    offsets, lane = _stencil(driving.tobytes())
+    steps = np.where(room < _step(likelihood), -1, 1) * _step(likelihood)
+    found = likelihood.evaluate(near((offsets * steps)[None]), len(offsets), True, neighbours=True)
+    location = found.details[observe.LOCATION]
+    slopes = (location[:, lane] - location[:, lane - lane % WIDTH]) / steps
+    return found.details[..., 0].copy(), found.solved.curves[0, :, :, 0].copy(), slopes
+
+
 def _step(likelihood: Likelihood) -> float:
     """The slack's factorisations, and still more a jump, leave more error than smooth curves."""
     if likelihood.solver.kernel.jumpy:

@@ -17,7 +17,7 @@ from odecomp.numerics.splines import DEFAULT_ORDER
 from odecomp.solver.batch import Values, columns
 from odecomp.solver.solver import RadauSolver, Resolution
 
-_ROUGH = Resolution(1e-3)
+ROUGH = Resolution(1e-3)
 _MOST_KINKS = 3000
 
 
@@ -40,7 +40,7 @@ def with_slack(likelihood: Likelihood, numerics: Numerics, reference: Values) ->
         count = order + (4 if solver.kernel.timed else bool(model.inputs))
         mesh = build_mesh(dataset, splines, likelihood.observations.rows, len(model.states), count)
         return likelihood.loosened(Slack(splines, mesh, False, tightest, 2))
-    wanted = chosen_knots(solver, reference, _ROUGH)
+    wanted = chosen_knots(solver, reference, ROUGH)
     # Rows that were condensed for the exact curves say too little about a rougher slack.
     merged = bool((likelihood.observations.measurements.weight != 1).any())
     observations = observations_of(model, dataset) if merged else likelihood.observations

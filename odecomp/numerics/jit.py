@@ -29,6 +29,7 @@ _JITTED = (
     "compiler/kernel.py",
     "data/events/kinds.py",
     "solver/*.py",
+    "likelihood/backward.py",
     "likelihood/density.py",
     "likelihood/observe.py",
     "likelihood/score.py",

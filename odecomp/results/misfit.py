@@ -14,7 +14,8 @@ from odecomp.arrays import Floats, Ints
 from odecomp.data import Dataset
 from odecomp.data.sorting import pair, starts
 from odecomp.inference.outcome import Outcome
-from odecomp.likelihood.adhesion import TIGHT, relative_levels, rough_slack, thresholds
+from odecomp.likelihood.adhesion import TIGHT, likeliest, relative_levels, rough_slack, thresholds
+from odecomp.likelihood.adjoint import Adjoint
 from odecomp.likelihood.likelihood import Likelihood
 from odecomp.likelihood.numerics import exact_likelihood
 from odecomp.likelihood.observations import observations_of
@@ -26,7 +27,6 @@ from odecomp.results.residuals import bin_means, some_subjects, thinned, time_bi
 from odecomp.results.scenarios import central
 
 _MOST_SUBJECTS, _MOST_ROWS = 100, 5000
-_LEVELS = 10.0 ** -np.arange(8)
 _BINS, _REPLICATES, _STEPS = 40, 30, 10
 
 
@@ -46,17 +46,20 @@ def misfit_of(outcome: Outcome, states: list[str]) -> Misfit:
     values = {n: x[who] if n in outcome.subject_values else x for n, x in central(outcome).items()}
     dataset = thinned(dataset, _MOST_ROWS)
     exact = exact_likelihood(outcome.model, dataset, outcome.numerics)
-    levels = relative_levels(exact, values)
+    at_rows = exact.states(values)
+    levels = relative_levels(outcome.model, at_rows)
     rough = rough_slack(exact, values, levels)
     assert rough.slack is not None
     nodes, weight = rough.slack.mesh.nodes, rough.slack.mesh.at_nodes.weight
     details = exact.details(values)
-    threshold = thresholds(rough, values, details)
+    threshold = thresholds(Adjoint.along(exact, values, at_rows, levels), details)
     loosened = list(map(outcome.model.states.index, states))
     loose = replace(rough, slack=replace(rough.slack, steps=_STEPS))
-    gamma, gain = _likeliest(loose, values, threshold, loosened)
+    best, logs = np.array([likeliest(loose, values, threshold, k) for k in loosened]).T
+    gain = np.maximum(logs - exact.log_likelihood(values, 1).sum(), 0)
+    gamma = np.outer(threshold, np.full(len(loosened), TIGHT))
     share, each = _noise_share(dataset, details), np.arange(len(states))
-    gamma[loosened, each] *= max(share, 1.0) ** 2  # slack may have taken the noise for signal
+    gamma[loosened, each] = best * max(share, 1.0) ** 2  # slack may have taken noise for signal
     named = values | dict(zip(map(adhesion_name, outcome.model.states), gamma, strict=True))
     bins = _between_visits(dataset, nodes.time)
     weighting = np.sqrt(weight[:, None] * gamma[loosened, each])
@@ -92,22 +95,6 @@ def _noise_share(dataset: Dataset, details: Floats) -> float:
     steps = np.diff(z)[~starts(rows.segment[order], rows.observation[order])[1:]]
     steps = steps[np.isfinite(steps)]
     return float(np.sqrt(np.square(steps).mean() / 2)) if len(steps) >= 10 else 1.0
-
-
-def _likeliest(
-    loose: Likelihood, values: dict[str, Floats], threshold: Floats, loosened: list[int]
-) -> tuple[Floats, Floats]:
-    """The adhesions as (state, loosened equation), and the gains."""
-    names = list(map(adhesion_name, loose.model.states))
-    exact = loose.exact().log_likelihood(values, 1).sum()
-    gamma, gain = np.outer(threshold, np.full(len(loosened), TIGHT)), np.empty(len(loosened))
-    for column, k in enumerate(loosened):
-        trial = np.outer(threshold, np.full(len(_LEVELS), TIGHT))
-        trial[k] = threshold[k] * _LEVELS
-        named = values | dict(zip(names, trial, strict=True))
-        gains = loose.log_likelihood(named, len(_LEVELS)).sum(axis=0) - exact
-        gamma[:, column], gain[column] = trial[:, gains.argmax()], max(gains.max(), 0)
-    return gamma, gain
 
 
 def _simulated(

@@ -17,6 +17,7 @@ _HUGE_COUNT = 1e16
 class Counts(Family):
     positive = True
     least_location = 0.0
+    grain = 1.0
 
     def impossible(self, y: Floats, exact: Bools | bool) -> tuple[Bools, str]:
         broken = (y < 0) | ((y > np.floor(y)) & exact)

@@ -27,6 +27,8 @@ class Family(ABC):
     positive: ClassVar[bool] = False
     #: The least location that has a meaning.
     least_location: ClassVar[float] = -np.inf
+    #: The gap between the values that a measurement can have.
+    grain: ClassVar[float] = 0.0
 
     def link(self, y: Floats) -> Floats:
         """Measurements in the location's units."""

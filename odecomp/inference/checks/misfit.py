@@ -1,104 +1,142 @@
-"""A first look, with the parameters held, at what loosening each equation would gain."""
+"""Whether the data reject an equation: a score test at an infinite adhesion, with no refit.
+
+Slack in equation j would add a multiple of K_j to the covariance of the residuals r, so the score
+is r' K_j r. That looks for slow departures, and each observation's lag-one product, as Durbin and
+Watson's, for fast ones. Both are judged by the wild bootstrap (Wu, 1986): the same residuals with
+random signs, which keep their skew, outliers and changing size but lose their order.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 import sympy
+from scipy import sparse, special
 
 from odecomp.arrays import Floats
 from odecomp.inference.checks.findings import listed
+from odecomp.inference.checks.residuals import Residuals
 from odecomp.inference.outcome import Finding
-from odecomp.inference.parameters.coordinates import NumericPrior
-from odecomp.likelihood.adhesion import TIGHT
-from odecomp.likelihood.likelihood import Likelihood
-from odecomp.likelihood.observe import LOG_DENSITY
-from odecomp.likelihood.profiling.marginalise import FREEDOM, MARGINAL
-from odecomp.likelihood.residuals import row_squares, serial_correlations
-from odecomp.parameters import adhesion_name
-from odecomp.solver.batch import Values
+from odecomp.numerics.batches import length, parts
 
-#: Adhesions, in thresholds.
-LEVELS = 10.0 ** np.arange(0, -7, -1)
-#: The posterior mass that may be misplaced by treating an equation as exact.
-NEGLIGIBLE = 0.005
-#: A gain in nats that noise seldom gives. Refitting the parameters can add any amount to it.
-MARGIN = 4.0
+#: The chance of a false alarm that is aimed at. It is low because slack makes `sample` slow.
+LEVEL = 2e-3
+#: A first few replicates settle any chance above this (Besag and Clifford, 1991).
+DOUBT = 0.05
 
-#: Nats gained by serially correlated noise, which slack about matches. Chance gives so many once in
-#: 100,000 times, which are the default prior's odds against a loose equation.
-_EVIDENT = 9.1
+_FEW, _MANY = 32, 512
+#: Rows times replicates that are held at once, and that are worth drawing in all.
+_AT_ONCE, _IN_ALL = 100_000, 2_000_000
+#: Among many subjects, the bootstrap's small biases become significant. So a score must also exceed
+#: its mean by this share, and a serial correlation by this much.
+_LEAST_EXCESS, _LEAST_CORRELATION = 0.2, 0.1
+#: Equations whose scores are more alike than this cannot be told apart.
+_ALIKE = 0.1
 
 
 @dataclass(frozen=True)
-class Scan:
-    #: The equations whose slack may matter, each with a loose adhesion to start from.
-    starts: dict[str, float]
-    #: The equations that the data reject even without a refit.
-    evident: tuple[str, ...] = ()
+class Verdict:
+    """The tests are those of the equations, and then those of the observations."""
+
+    #: The log of each test's chance under sound equations, allowing for their number.
+    log_chance: Floats
+    #: (test, test): the correlations between their replicates.
+    alike: Floats
+    #: (equation, observation): whether it reads that state.
+    reads: Floats
+
+    def rejected(self, candidates: list[int], loose: list[int], level: float = LEVEL) -> list[int]:
+        """The fewest equations that answer for every failed test, if possible the `loose` ones."""
+        d = len(self.reads)
+        chosen: list[int] = []
+        failed = self.log_chance < np.log(level)
+        # Drifting rows accuse the states that they measure, unless a score says more.
+        accused = failed[:d] | (self.reads @ failed[d:] > 0)
+        order = sorted(candidates, key=lambda k: (k not in loose, self.log_chance[k]))
+        for k in order:
+            if accused[k] and not (self.alike[k].take(chosen) > _ALIKE).any():
+                chosen.append(k)
+        return chosen
 
 
-def scan(
-    rough: Likelihood,
-    values: Values,
-    details: Floats,
-    threshold: dict[str, float],
-    priors: dict[str, NumericPrior],
-    free_noise: bool,
-) -> Scan:
-    """`details` are those of the exact curves."""
-    model = rough.model
-    # Held parameters hide a misfit that they have bent to absorb, but the residuals still drift.
-    correlations, errors = serial_correlations(rough.observations, details)
-    # The more equations, the greater is the best gain that chance gives.
-    rare = MARGIN + np.log(len(threshold))
-    drifting = bool((correlations > np.sqrt(2 * rare) * errors).any())
-
-    starts, odds = {}, {}
-    table = _gains(rough, values, details, threshold, list(priors), free_noise)
-    for (state, prior), gains in zip(priors.items(), table, strict=True):
-        gamma = threshold[state] * LEVELS
-        log_prior = prior.log_density(gamma, False) + np.log(gamma * np.log(10))
-        posterior = np.nan_to_num(log_prior + gains, nan=-np.inf)
-        misplaced = np.nansum(np.exp(log_prior) * np.abs(np.expm1(np.minimum(gains, MARGIN))))
-        if drifting or gains.max() > rare:
-            starts[state] = float(gamma[max(gains.argmax(), 2 * drifting)])
-        elif misplaced > NEGLIGIBLE or not prior.from_normal(-2.5) > 10 * gamma[0]:
-            starts[state] = float(gamma[posterior.argmax()])
-        if posterior.max() > 0 and gains.max() > MARGIN:
-            odds[state] = posterior.max()
-    if odds:
-        return Scan(starts, (max(odds, key=odds.__getitem__),))
-
-    serial = -0.5 * np.log1p(-(correlations.clip(0, 0.999) ** 2)) / errors**2
-    seen = [model.observations[i].location for i in np.flatnonzero(serial > _EVIDENT)]
-    return Scan(starts, tuple(s for s in priors if any(x.has(sympy.Symbol(s)) for x in seen)))
+def score_test(residuals: Residuals) -> Verdict:
+    model, rng = residuals.likelihood.model, np.random.default_rng(0)
+    reads = np.zeros((len(model.states), len(model.observations)))
+    for column, observation in zip(reads.T, model.observations, strict=True):
+        column[:] = [sympy.Symbol(s) in observation.location.free_symbols for s in model.states]
+    statistics = _Statistics(residuals)
+    columns = _replicates(residuals, _FEW, rng)
+    columns[:, 0] = residuals.value
+    found = statistics(columns)
+    log_chance, alike = _judged(found, statistics.least)
+    if log_chance.min() < np.log(DOUBT):
+        rows = len(residuals.value)
+        count = int(np.clip(_IN_ALL // rows // _FEW * _FEW, 4 * _FEW, _MANY))
+        more = (_replicates(residuals, length(p), rng) for p in parts(count, rows, _AT_ONCE, _FEW))
+        log_chance, alike = _judged(np.hstack([found, *map(statistics, more)]), statistics.least)
+    return Verdict(log_chance + np.log(len(alike) ** 2 / np.square(alike).sum()), alike, reads)
 
 
-def _gains(
-    rough: Likelihood,
-    values: Values,
-    details: Floats,
-    threshold: dict[str, float],
-    scanned: list[str],
-    free_noise: bool,
-) -> Floats:
-    """In log likelihood, as (scanned equation, level)."""
-    states, count = list(threshold), len(scanned) * len(LEVELS)
-    loosened = np.array([states.index(state) for state in scanned], np.int64).repeat(len(LEVELS))
-    if not count:
-        return np.empty((0, len(LEVELS)))
-    factors = np.full((len(states), count), TIGHT)
-    factors[loosened, np.arange(count)] = np.tile(LEVELS, len(scanned))
-    named = {adhesion_name(s): threshold[s] * row for s, row in zip(states, factors, strict=True)}
-    totals = rough.totals({**values, **named}, count)
-    gain, freedom = totals[MARGINAL] - details[LOG_DENSITY].sum(), totals[FREEDOM]
-    if free_noise and rough.gaussian:
-        # Noise that the slack explains is no longer noise.
-        squares = np.nansum(row_squares(rough.observations, details))
-        explained = ((2 * gain + freedom) / squares).clip(None, 1 - 1e-12)
-        gain = np.fmax(gain, -0.5 * (squares * np.log1p(-explained) + freedom))
-    # Over hundreds of periods the factors can lose their digits, which is no evidence.
-    return np.where(np.isfinite(gain), gain, -np.inf).reshape(-1, len(LEVELS))
+def _replicates(residuals: Residuals, count: int, rng: np.random.Generator) -> Floats:
+    projection = residuals.projection
+    variance = residuals.value**2 / np.maximum(projection.kept, 1e-6)
+    size = np.sqrt(np.maximum(variance, residuals.hidden))[:, None]
+    return projection(np.where(rng.integers(2, size=(len(size), count), dtype=bool), size, -size))
+
+
+class _Statistics:
+    """Each subject's statistics less their usual share of its r'r, summed over subjects.
+
+    The first columns that it is given, of which the very first is the data's, set those shares.
+    """
+
+    def __init__(self, residuals: Residuals) -> None:
+        self.residuals, observations = residuals, residuals.likelihood.observations
+        which, segment = observations.measurements.observation, observations.rows.segment
+        order = np.argsort(which, kind="stable")
+        paired = (np.diff(which[order]) == 0) & (np.diff(segment[order]) == 0)
+        self.previous = np.arange(len(order))
+        self.previous[order[1:][paired]] = order[:-1][paired]
+        self.paired = (self.previous != np.arange(len(order)))[:, None]
+        likelihood, count = residuals.likelihood, len(residuals.likelihood.model.observations)
+        cell = likelihood.solver.subject[segment] * count + which
+        #: Sums the rows of each subject and observation.
+        self.sums = sparse.csc_array(
+            (np.ones(len(cell)), cell, np.arange(len(cell) + 1)),
+            (likelihood.dataset.subjects * count, len(cell)),
+        )
+        self.shares: Floats | None = None
+        self.least = np.empty(0)
+
+    def __call__(self, columns: Floats) -> Floats:
+        """As (test, column)."""
+        scores = self.residuals.adjoint.energies(self.residuals.weight[:, None] * columns)
+        squares, products = (
+            (self.sums @ x).reshape(len(scores), -1, x.shape[1])
+            for x in (columns * columns, columns * columns[self.previous] * self.paired)
+        )
+        found = np.concatenate([scores, products], axis=1)
+        total = squares.sum(axis=1)
+        if self.shares is None:
+            self.shares = found[..., 1:].sum(axis=2) / (total[:, 1:].sum(axis=1) + 1e-300)[:, None]
+            self.least = np.append(
+                _LEAST_EXCESS * scores[..., 1:].sum(axis=0).mean(axis=1),
+                _LEAST_CORRELATION * squares[..., 0].sum(axis=0),
+            )
+        return found.sum(axis=0) - self.shares.T @ total
+
+
+def _judged(found: Floats, least: Floats) -> tuple[Floats, Floats]:
+    """The log chance of each row's first entry, by Pearson's type III fit to the others, with
+    Wilson and Hilferty's cube root. Also the correlations between the rows."""
+    centred = found - found[:, 1:].mean(axis=1, keepdims=True)
+    centred /= np.abs(centred).max(axis=1, keepdims=True)
+    z = np.nan_to_num(centred / centred[:, 1:].std(axis=1, keepdims=True), posinf=0, neginf=0)
+    skew = np.maximum((z[:, 1:] ** 3).mean(axis=1), 1e-3)
+    normal = 6 / skew * (np.cbrt(1 + skew * z[:, 0] / 2) - 1) + skew / 6
+    large = found[:, 0] - found[:, 1:].mean(axis=1) > least
+    alike = z[:, 1:] @ z[:, 1:].T / (z.shape[1] - 1)
+    np.fill_diagonal(alike, 1)
+    return np.where(large, special.log_ndtr(-normal), 0), alike
 
 
 def ode_misfit(states: tuple[str, ...], loosened: bool) -> list[Finding]:

@@ -13,6 +13,7 @@ from odecomp.engines.target import Box, Quadratic
 from odecomp.inference.parameters.effects import Effects
 from odecomp.inference.parameters.space import Space
 from odecomp.language.model import Model
+from odecomp.likelihood.derivatives import row_slopes
 from odecomp.likelihood.likelihood import Likelihood
 
 #: `Outcome.subject_values` and `Outcome.subject_columns`.
@@ -106,6 +107,26 @@ class ModelTarget(ABC):
     def curvature(self, point: Floats) -> Floats:
         """Of minus the log density at an optimum, for standard errors and proposals."""
         return self.quadratic(point[None]).curvature[0]
+
+    def row_slopes(self, point: Floats) -> tuple[Floats, Floats, Floats]:
+        """`derivatives.row_slopes` by each subject's own values, and then by the shared ones."""
+        space, own, values = self.space, self.effects.names, self.values_at(point)
+        shared = space.having("parameter")
+        shared[: len(space.names)] &= [name not in own for name in space.names]
+
+        def near(offsets: Floats) -> dict[str, Any]:
+            points = np.repeat(point[None], offsets.shape[1], axis=0)
+            points[:, shared] += offsets[0, :, len(own) :]
+            moved = space.values(points)
+            for name, offset in zip(own, offsets[0].T, strict=False):
+                value = values[name]
+                size = value if (value > 0).all() else np.abs(value).max() + 1e-3
+                moved[name] = value + size * offset
+            return moved
+
+        driving = np.append(np.ones(len(own), bool), self.driving[shared])
+        room = np.append(np.ones(len(own)), (self.box.upper - point)[shared])
+        return row_slopes(self.likelihood, near, driving, room)
 
     @cached_property
     def _scales(self) -> Bools:
