@@ -47,7 +47,8 @@ def test_nist(shared, name):
     result = oc.fit(NIST[name], table, columns={"time": "x"})
     assert_summary(result, pairs(certified["parameters"]), 0.01, 0.02)
     assert_close(result, {"sigma_y": certified["residual_sd"]}, rel=1e-3)
-    assert codes(result) == []
+    # Misra1a's residuals form one smooth arc. NIST's Misra1c leaves a third of their squares.
+    assert codes(result) == ["ode-misfit"] * (name == "Misra1a")
 
 
 def test_focus_a_has_one_phase_only(shared):

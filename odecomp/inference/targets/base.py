@@ -112,7 +112,7 @@ class ModelTarget(ABC):
         """`derivatives.row_slopes` by each subject's own values, and then by the shared ones."""
         space, own, values = self.space, self.effects.names, self.values_at(point)
         shared = space.having("parameter")
-        shared[: len(space.names)] &= [name not in own for name in space.names]
+        shared[: len(space.names)] &= ~np.isin(space.names, own)
 
         def near(offsets: Floats) -> dict[str, Any]:
             points = np.repeat(point[None], offsets.shape[1], axis=0)
