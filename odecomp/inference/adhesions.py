@@ -19,9 +19,7 @@ from odecomp.inference.solution import Solution
 from odecomp.likelihood.adhesion import (
     LEVELS,
     TIGHT,
-    likeliest,
     refined_slack,
-    rough_slack,
     thresholds,
 )
 from odecomp.likelihood.loosening import has_closed_form
@@ -32,8 +30,8 @@ from odecomp.parameters import adhesion_name
 #: The default prior is exponential, as Jaeger and Lambert's, with this many thresholds for a mean.
 DEFAULT_MEAN = 1e5
 
-#: A rejected equation's prior is lognormal instead, with a decade for its standard deviation.
-_LOOSE_SD = float(np.log(10))
+#: A rejected equation's prior is lognormal instead, with a standard deviation of a factor of 30.
+_LOOSE_SD = float(np.log(30))
 #: With slack, noise stays above this share of what it is without.
 _LEAST_NOISE = 2e-3
 #: Above this signal-to-noise ratio for each row, the residuals are rounding error.
@@ -81,10 +79,12 @@ def with_adhesions(exact: Solution, mode: str) -> Adhered:
     priors = {
         s: NumericPrior("exponential", (1 / (DEFAULT_MEAN * threshold[s]),)) for s in unstated
     }
-    loosening = _Loosening(
-        exact, threshold, adjoint.levels, priors | written, len(unstated) < len(states)
-    )
-    starts = loosening.starts(loosened)
+    any_stated = len(unstated) < len(states)
+    rough = bool(loosened) and not any_stated
+    loosening = _Loosening(exact, threshold, adjoint.levels, priors | written, any_stated, rough)
+    # Noise that has swallowed the misfit makes the scoring step fall short, by a decade or so.
+    first = dict(zip(states, verdict.adhesion / 10, strict=True))
+    starts = {s: float(first[s] if 0 < first[s] < threshold[s] else threshold[s]) for s in loosened}
     for state in set(starts) - set(written):
         loosening.priors[state] = NumericPrior("lognormal", (np.log(starts[state]), _LOOSE_SD))
     estimated = list(loosening.priors if mode == "estimate" else written)
@@ -106,6 +106,7 @@ class _Loosening:
     levels: tuple[float, ...]
     priors: dict[str, NumericPrior]
     stated: bool
+    rough: bool
 
     @property
     def closed_form(self) -> bool:
@@ -135,12 +136,15 @@ class _Loosening:
             coordinates=(*exact.space.changed(floors).coordinates, *coordinates),
             fixed={**exact.space.fixed, **{adhesion_name(s): value for s, value in fixed.items()}},
         )
-        tightest = tuple(TIGHT * threshold for threshold in self.threshold.values())
+        # Beside a very loose equation, a tighter one would cost the derivatives their digits.
+        tight = 1.0 if self.rough else TIGHT
+        tightest = tuple(tight * threshold for threshold in self.threshold.values())
         numerics = replace(
             exact.numerics,
             tightest=tightest,
             about_solution=not self.closed_form,
             levels=self.levels,
+            rough=self.rough,
         )
         return replace(exact.over(space), numerics=numerics)
 
@@ -160,15 +164,6 @@ class _Loosening:
             loose = replace(loose.given(likelihood), numerics=numerics).polished(points)
             points = loose.optima.point
         return loose
-
-    def starts(self, states: list[str]) -> dict[str, float]:
-        """For each, the loose adhesion that is likeliest with the estimates held."""
-        if not states:
-            return {}
-        values, threshold = self.exact.values(), np.array(list(self.threshold.values()))
-        rough = rough_slack(self.exact.likelihood, values, self.levels)
-        order = list(self.threshold)
-        return {s: likeliest(rough, values, threshold, order.index(s))[0] for s in states}
 
     def optimised(self, estimated: list[str], starts: dict[str, float]) -> Solution:
         """From the exact optima at the priors' tops. A written one may have a loose optimum too."""

@@ -9,7 +9,14 @@ from odecomp.arrays import Floats
 from odecomp.language.model import Model
 from odecomp.likelihood.adjoint import Adjoint
 from odecomp.likelihood.likelihood import Likelihood
-from odecomp.likelihood.loosening import ROUGH, chosen_knots, row_times, tied_slack, with_slack
+from odecomp.likelihood.loosening import (
+    ROUGH,
+    ROUGH_ORDER,
+    chosen_knots,
+    row_times,
+    tied_slack,
+    with_slack,
+)
 from odecomp.likelihood.numerics import Numerics
 from odecomp.likelihood.observe import LOCATION, ON_LOCATION
 from odecomp.parameters import adhesion_name
@@ -25,10 +32,13 @@ _PROBES = 32
 #: Stands for infinity, which a saved result's JSON cannot hold.
 _NO_LEVEL = 1e300
 _MOST_SPLITS = 16
+#: What finer knots may change: in all, and for rough slack in each subject.
+_NATS, _ROUGH_NATS = 0.01, 0.5
 
 
 def relative_levels(model: Model, at_rows: Floats) -> tuple[float, ...]:
-    """`Slack.levels`, for the states with no stated adhesion whose noise follows their size.
+    """`Slack.levels`, for the states with no stated adhesion whose noise follows their size,
+    and then for the unmeasured ones too, lest theirs be so much tighter as to cost all digits.
 
     Slack of one size that suits such a state's tail would be nothing at its peak. Each level is
     the state's least value at the rows, so the adhesion is the tightest along the curve.
@@ -36,11 +46,11 @@ def relative_levels(model: Model, at_rows: Floats) -> tuple[float, ...]:
     logs = [log for o in model.observations for log in o.location.atoms(sympy.log)]
     parts = [*logs, *(observation.scale for observation in model.observations)]
     stated = {*model.adhesion, *(s for s in model.states if adhesion_name(s) in model.priors)}
-    relative = [
-        s not in stated and any(p.has(sympy.Symbol(s)) for p in parts) for s in model.states
-    ]
-    if not any(relative):
+    follows = {symbol.name for part in parts for symbol in part.free_symbols}
+    if (follows - stated).isdisjoint(model.states):
         return ()
+    steady = {symbol.name for o in model.observations for symbol in o.location.free_symbols}
+    relative = [s not in stated | (steady - follows) for s in model.states]
     curves = np.abs(np.nan_to_num(at_rows))
     least = np.where(curves > 0, curves, np.inf).min(axis=0, initial=np.inf)
     levels = np.maximum(least, 1e-6 * curves.max(axis=0, initial=0))
@@ -54,7 +64,7 @@ def rough_slack(
     d = likelihood.solver.program.states
     knots = chosen_knots(likelihood.solver, values, ROUGH)
     wanted = np.concatenate([row_times(likelihood.observations, max(8, 60 // d)), knots])
-    slack = tied_slack(likelihood, wanted, 3, None, levels=levels)
+    slack = tied_slack(likelihood, wanted, ROUGH_ORDER, None, levels=levels)
     return likelihood.loosened(replace(slack, steps=1))
 
 
@@ -98,7 +108,8 @@ def refined_slack(
         finer = replace(numerics, splits=2 * numerics.splits)
         other = with_slack(likelihood, finer, values)
         gaps = other.log_likelihood(values, 1) - loose.log_likelihood(values, 1)
-        if not np.sqrt(np.square(gaps).sum()) > 0.01:
+        allowed = _ROUGH_NATS * np.sqrt(len(gaps)) if numerics.rough else _NATS
+        if not np.sqrt(np.square(gaps).sum()) > allowed:
             break
         loose, numerics = other, finer
     return loose, numerics

@@ -146,8 +146,7 @@ class Likelihood:
         profile, total = None, None
         detail: Floats = _NO_DETAILS
         if slack:
-            # The residuals are those of the last step's start, which must then be the optimum.
-            slack = replace(slack, steps=max(slack.steps, 3)) if details else slack
+            slack = slack.settled() if details else slack
             nodes = solver.solve(batch, slack.mesh.nodes, self.resolution, segments, doses_only)
             profile = slack.profile(
                 solver, self.observations, batch, values, segments, nodes.curves, solved.curves,

@@ -18,6 +18,9 @@ from odecomp.solver.batch import Values, columns
 from odecomp.solver.solver import RadauSolver, Resolution
 
 ROUGH = Resolution(1e-3)
+ROUGH_ORDER = 3
+#: Rough slack stops within 0.03 standard deviations of its best curve.
+_ROUGH_GAIN = 1e-3
 _MOST_KINKS = 3000
 
 
@@ -40,6 +43,7 @@ def with_slack(likelihood: Likelihood, numerics: Numerics, reference: Values) ->
         count = order + (4 if solver.kernel.timed else bool(model.inputs))
         mesh = build_mesh(dataset, splines, likelihood.observations.rows, len(model.states), count)
         return likelihood.loosened(Slack(splines, mesh, False, tightest, 2))
+    order = numerics.order or (ROUGH_ORDER if numerics.rough else order)
     wanted = chosen_knots(solver, reference, ROUGH)
     # Rows that were condensed for the exact curves say too little about a rougher slack.
     merged = bool((likelihood.observations.measurements.weight != 1).any())
@@ -50,9 +54,8 @@ def with_slack(likelihood: Likelihood, numerics: Numerics, reference: Values) ->
         cuts = tied_splines(dataset, wanted, order, numerics.splits).points
         observations = condensed(model, dataset, observations, cuts, max(order, 6))
     likelihood = likelihood.using(observations)
-    return likelihood.loosened(
-        tied_slack(likelihood, wanted, order, tightest, numerics.splits, numerics.levels)
-    )
+    slack = tied_slack(likelihood, wanted, order, tightest, numerics.splits, numerics.levels)
+    return likelihood.loosened(replace(slack, tolerance=_ROUGH_GAIN) if numerics.rough else slack)
 
 
 def tied_slack(

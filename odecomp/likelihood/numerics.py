@@ -29,6 +29,8 @@ class Numerics:
     #: As in `Slack`.
     about_solution: bool = True
     levels: tuple[float, ...] = ()
+    #: The slack only allows for a misfit. No adhesion was stated, so none needs its exact meaning.
+    rough: bool = False
 
 
 def numerics_of(model: Model, dataset: Dataset, knots: Knots | None, order: int | None) -> Numerics:

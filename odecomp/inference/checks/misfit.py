@@ -31,6 +31,8 @@ _AT_ONCE, _IN_ALL = 100_000, 2_000_000
 _LEAST_EXCESS, _LEAST_CORRELATION = 0.2, 0.1
 #: Equations whose scores are more alike than this cannot be told apart.
 _ALIKE = 0.1
+#: Slack in a measured state can absorb any departure, so it wins a near tie by this discount.
+_UNMEASURED = 0.8
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,8 @@ class Verdict:
     alike: Floats
     #: (equation, observation): whether it reads that state.
     reads: Floats
+    #: For each equation, the adhesion that one step of Fisher scoring from infinity reaches.
+    adhesion: Floats
 
     def rejected(self, candidates: list[int], loose: list[int], level: float = LEVEL) -> list[int]:
         """The fewest equations that answer for every failed test, if possible the `loose` ones."""
@@ -51,7 +55,8 @@ class Verdict:
         failed = self.log_chance < np.log(level)
         # Drifting rows accuse the states that they measure, unless a score says more.
         accused = failed[:d] | (self.reads @ failed[d:] > 0)
-        order = sorted(candidates, key=lambda k: (k not in loose, self.log_chance[k]))
+        rank = self.log_chance[:d] * np.where(self.reads.any(axis=1), 1, _UNMEASURED)
+        order = sorted(candidates, key=lambda k: (k not in loose, rank[k]))
         for k in order:
             if accused[k] and not (self.alike[k].take(chosen) > _ALIKE).any():
                 chosen.append(k)
@@ -72,8 +77,11 @@ def score_test(residuals: Residuals) -> Verdict:
         rows = len(residuals.value)
         count = int(np.clip(_IN_ALL // rows // _FEW * _FEW, 4 * _FEW, _MANY))
         more = (_replicates(residuals, length(p), rng) for p in parts(count, rows, _AT_ONCE, _FEW))
-        log_chance, alike = _judged(np.hstack([found, *map(statistics, more)]), statistics.least)
-    return Verdict(log_chance + np.log(len(alike) ** 2 / np.square(alike).sum()), alike, reads)
+        found = np.hstack([found, *map(statistics, more)])
+        log_chance, alike = _judged(found, statistics.least)
+    log_chance += np.log(len(alike) ** 2 / np.square(alike).sum())
+    scores, spread = found[: len(reads), 0], found[: len(reads), 1:].std(axis=1)
+    return Verdict(log_chance, alike, reads, spread / (2 * np.fmax(scores / spread, 2)))
 
 
 def _replicates(residuals: Residuals, count: int, rng: np.random.Generator) -> Floats:

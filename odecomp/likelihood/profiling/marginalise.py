@@ -27,6 +27,10 @@ from odecomp.solver.program import OutputTimes, load_slots, set_output_time
 #: draw under the approximation, both less the same constant.
 TOTALS = MARGINAL, PROFILE, FREEDOM, JOINT, DRAWN = range(5)
 
+#: A step along a curved, tight equation first breaks it, and the next few mend that (Maratos's
+#: effect). So many may go downhill before a lane returns: Chamberlain's watchdog technique.
+_PATIENCE = 4.0
+
 
 class Mesh(NamedTuple):
     """Segment i has the coefficients first[i]:first[i + 1]."""
@@ -69,13 +73,15 @@ def marginalise(
     levels: Any,
     about_solution: bool,
     iterations: int,
+    tolerance: float,
     curves: Any,
     memory: Any,
     totals: Any,
 ) -> int:
     """Add to `totals`, as (total, subject, group, lane). `gamma` is (group, state, lane).
 
-    Returns the number of rows that it factorised.
+    The steps end when one promises less than `tolerance` / 2 nats. Returns the number of rows
+    that it factorised.
     """
     d, groups = program.states, slots.shape[1]
     width = mesh.at_nodes.value.shape[1] * d
@@ -83,7 +89,7 @@ def marginalise(
     densities = r + (program.slots_at + slots.shape[2])
     misfit = densities + CELLS * len(program.densities)
     forget_scales(program, densities)
-    factorised = 0
+    factorised, patience = 0, 0.0 if program.linear else _PATIENCE
     for task in range(len(segments) * groups):
         segment, group = segments[task // groups], task % groups
         load_slots(program, slots, subject_of[segment], group, r)
@@ -102,7 +108,7 @@ def marginalise(
         residuals = lanes.cells(curves.residuals) + group * len(mesh.nodes.time) * d
         at_rows = lanes.cells(curves.rows) + group * len(times.time) * d
         best, stride = lanes.full(-np.inf), lanes.full(1.0)
-        likelihood = profile = gain = room = lanes.full(0.0)
+        likelihood = profile = gain = room = waited = lanes.full(0.0)
         for i in range(size):  # what a lane keeps if it is undefined from the start
             best_c[i], step[i] = c[i], 0.0
 
@@ -126,16 +132,19 @@ def marginalise(
             gain = solve_lower(M2, width, outline, d, size, g2)
             solve_upper(M2, width, outline, d, size, g2)
 
-            # A lane that has gone downhill goes back, and tries a shorter step.
+            defined = (profile > -np.inf) * (gain < np.inf)
             uphill = (profile >= best - 1e-7 * (1.0 + lanes.abs(best))) * (gain < np.inf)
+            waiting = (1.0 - uphill) * defined * (waited < patience) * (stride == 1.0)
+            waited = (waited + 1.0) * waiting
             best = lanes.where(uphill, profile, best)
-            stride = lanes.where(uphill, lanes.minimum(2.0 * stride, 1.0), 0.3 * stride)
-            moving = lanes.where(uphill, gain > 1e-9, best > -np.inf) * (stride > 1e-4)
+            shorter = lanes.where(waiting, stride, 0.3 * stride)
+            stride = lanes.where(uphill, lanes.minimum(2.0 * stride, 1.0), shorter)
+            moving = lanes.where(uphill, gain > tolerance, best > -np.inf) * (stride > 1e-4)
             last = iteration == iterations - 1 or (iteration > 0 and lanes.largest(moving) == 0.0)
             for i in range(d, size):
                 best_c[i] = lanes.where(uphill, c[i], best_c[i])
                 step[i] = lanes.where(uphill, g2[i], step[i])
-                c[i] = best_c[i] + stride * step[i]
+                c[i] = lanes.where(waiting, c[i] + g2[i], best_c[i] + stride * step[i])
             if last:
                 break
 

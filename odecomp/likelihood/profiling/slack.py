@@ -1,6 +1,6 @@
 """Room for the curves to depart from the ODE, and the likelihood with that integrated out."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -55,6 +55,13 @@ class Slack:
     steps: int = _INNER_STEPS
     #: For each state, the level beyond which its slack is relative to the curve. Empty: none.
     levels: tuple[float, ...] = ()
+    #: Twice the nats left to gain at which the inner steps end.
+    tolerance: float = 1e-9
+
+    def settled(self) -> "Slack":
+        """For derivatives. The residuals are those of the last step's start, which must then be
+        the optimum."""
+        return replace(self, steps=max(self.steps, 3), tolerance=min(self.tolerance, 1e-7))
 
     def within_reach(self, gamma: Floats) -> Floats:
         """Adhesions, as (state, batch), that mean the same but leave the factors their digits."""
@@ -102,7 +109,7 @@ class Slack:
         rows = marginalise.marginalise(
             program, penalty_blocks(d, solver.kernel.entries), mesh, observations.times,
             observations.measurements, solver.subject, segments, batch.slots, gamma,
-            np.array(self.levels or [np.inf] * d), self.about_solution, self.steps,
+            np.array(self.levels or [np.inf] * d), self.about_solution, self.steps, self.tolerance,
             marginalise.Curves(at_nodes, at_rows, c, residuals, noise), aligned_cells(cells),
             totals,
         )  # fmt: skip
