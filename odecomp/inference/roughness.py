@@ -5,49 +5,44 @@ from dataclasses import replace
 import numpy as np
 
 from odecomp.arrays import Bools, Floats
+from odecomp.inference.function_knots import grown
 from odecomp.inference.parameters.coordinates import Coordinate, NumericPrior
 from odecomp.inference.refinement import resolved
 from odecomp.inference.sampling.standardised import standardised
 from odecomp.inference.search.doubt import is_regression
-from odecomp.inference.smoothing_penalties import Ridge
+from odecomp.inference.smoothing_penalties import ridge_of
 from odecomp.inference.solution import Solution
-from odecomp.likelihood.residuals import row_squares
 from odecomp.numerics.covariance import inverse
 from odecomp.parameters import roughness_name
 
 _ROUNDS = 40
 
 
-def _ridge(solution: Solution) -> tuple[Ridge, Bools]:
-    target, space, point = solution.target, solution.space, solution.best
-    _, (gradient,), (information,), _ = target.misfit(point[None])
-    _, (pull,), (bend,), _ = space.prior(point[None])
-    wiggles = space.wiggles
-    others, mean = ~wiggles.any(axis=0), space.having("parameter")
-    gradient, information = gradient + pull * others, information + bend * others
-
-    rows, squares = solution.likelihood.observations.measurements, None
-    noise = [c for c in space.coordinates if c.role == "noise"]
-    if target.smooth and noise and not any(c.prior for c in noise) and target.likelihood.gaussian:
-        details = solution.likelihood.details(target.values_at(point))
-        each = row_squares(solution.likelihood.observations, details)
-        squares = None if rows.censored.any() else float(each.sum())
-    within = information[np.ix_(mean, mean)]
-    return Ridge(
-        point[mean], gradient[mean], within, wiggles[:, mean], rows.weight.sum(), squares
-    ), mean
-
-
 def with_roughness(solution: Solution, method: str) -> Solution:
-    """The best optimum with its roughnesses chosen, and the degrees of freedom that it spends."""
+    """The best optimum with its functions' knots and roughnesses chosen."""
     if not solution.space.functions:
         return solution
+    smooths = solution.target.model.functions
+    free = np.ones(len(smooths), bool)
+    solution = _smoothed(solution.keeping([0]), method, np.full(len(free), np.inf), free)
+    growing = [name for name, smooth in smooths.items() if smooth.grows]
+    while growing and not solution.progress.interrupted:
+        better, mattered = grown(solution, name := growing.pop(0))
+        if better:
+            # REML would take back what an adapted penalty allows for its own uncertainty.
+            free[list(smooths).index(name)] = method != "reml"
+            solution = _smoothed(better, method, better.space.log_penalties, free)
+        growing += [name] * mattered
+    return resolved(solution).solution
+
+
+def _smoothed(solution: Solution, method: str, penalties: Floats, free: Bools) -> Solution:
+    """With the `free` functions' log penalties chosen, and the degrees of freedom that it spends."""
     names = [roughness_name(shape.name) for shape in solution.space.functions]
-    solution = solution.keeping([0])
-    noise, penalties, before = solution.space.having("noise"), None, np.array(np.inf)
+    noise, before = solution.space.having("noise"), np.array(np.inf)
     for _ in range(_ROUNDS):
-        ridge, mean = _ridge(solution)
-        penalties = ridge.best_penalties(method, penalties)
+        ridge, mean = ridge_of(solution)
+        penalties = ridge.best_penalties(method, penalties, free)
         step, change, freedom = ridge.solve(penalties)
         moved = np.abs(freedom - before).sum()
         if moved < 0.01 or (moved < np.inf and solution.progress.interrupted):
@@ -75,20 +70,19 @@ def with_roughness(solution: Solution, method: str) -> Solution:
         f"df({shape.name})": float(2 + freedom[row].sum())
         for shape, row in zip(solution.space.functions, ridge.wiggles, strict=True)
     }
-    return replace(resolved(solution).solution, statistics={"df": float(freedom.sum()), **spent_on})
+    return replace(solution, statistics={"df": float(freedom.sum()), **spent_on})
 
 
 def _at_roughness(solution: Solution, names: list[str], values: Floats) -> Solution:
-    fixed = {**solution.space.fixed, **dict(zip(names, values.tolist(), strict=True))}
-    space = replace(solution.space, fixed=fixed, noise_held=True)
-    return solution.of(solution.target.over(space))
+    space = solution.space.fixing(dict(zip(names, values.tolist(), strict=True)))
+    return solution.of(solution.target.over(replace(space, noise_held=True)))
 
 
 def with_free_roughness(solution: Solution) -> Solution:
     """For sampling: each roughness becomes an unknown, with the rest standardised given them."""
-    space, (ridge, _) = solution.space, _ridge(solution)
+    space, (ridge, _) = solution.space, ridge_of(solution)
     fixed, added = dict(space.fixed), []
-    penalties = np.array([fixed[roughness_name(shape.name)] ** -2 for shape in space.functions])
+    penalties = np.exp(space.log_penalties)
     covariance = inverse(ridge.information + np.diag(penalties @ ridge.wiggles))
     for shape, own, penalty in zip(space.functions, ridge.wiggles, penalties, strict=True):
         least = np.linalg.eigvalsh(covariance[np.ix_(own, own)]).min(initial=np.inf)

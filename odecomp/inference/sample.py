@@ -100,7 +100,7 @@ def draw(
         findings += trouble
     mixed = drawn.ess.min() >= LEAST_ESS and drawn.r_hat.max() <= MOST_R_HAT
     if drawn.interrupted or not (drawn.converged and mixed):
-        names = space.names + [f.name for f in space.functions for _ in f.shapes]
+        names = space.names + [f.name for f in space.functions for _ in range(f.count)]
         findings.insert(
             0, checks.chains_not_converged(names, drawn.ess, drawn.r_hat, drawn.interrupted)
         )

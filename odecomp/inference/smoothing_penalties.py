@@ -5,11 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from odecomp.arrays import Bools, Floats
+from odecomp.inference.adaptive_penalties import Regression
+from odecomp.inference.solution import Solution
+from odecomp.likelihood.residuals import row_squares
 from odecomp.numerics.covariance import inverse
 
 #: Log penalties below a function's greatest, smoothest first. GCV can have two close minima.
 _GRID = np.linspace(0, -36, 145)
 _SWEEPS, _SETTLED = 12, 0.05
+#: An eigenvalue below this share of the greatest is rounding error.
+_UNSEEN = 1e-13
 
 
 @dataclass(frozen=True)
@@ -32,22 +37,59 @@ class Ridge:
         step = -covariance @ (self.gradient + penalty * self.point)
         return step, float(self.change(step)), (covariance * self.information).sum(axis=1)
 
-    def best_penalties(self, method: str, near: Floats | None) -> Floats:
-        """One function at a time, the smoothest first among equals."""
+    def best_penalties(self, method: str, near: Floats, free: Bools) -> Floats:
+        """Of the `free` functions, one at a time, the smoothest first among equals."""
         top = np.log((np.diag(self.information) * self.wiggles).max(axis=1) + 1e-300) + 8
         top[~self.wiggles.any(axis=1)] = 0  # a straight line, for which any penalty will do
-        best, count, steady = top.copy() if near is None else np.minimum(near, top), len(top), 0
-        for turn in range(_SWEEPS * count):
-            f = turn % count
+        best, steady = np.minimum(near, top), 0
+        for f in np.tile(np.flatnonzero(free), _SWEEPS):
             before = best[f]
             best[f] = top[f] + _lowest(_Path(self, best, f).scores(top[f] + _GRID, method))
             steady = steady + 1 if abs(best[f] - before) < _SETTLED else 1
-            if steady == count:
+            if steady == free.sum():
                 break
         return best
 
+    def regression(self, log_penalties: Floats, function: int) -> Regression:
+        """On one function's wiggles, with the other coordinates integrated out."""
+        path = _Path(self, log_penalties, function)
+        seen = path.strengths > _UNSEEN * path.strengths.max()
+        sizes, moves, pulls = np.sqrt(path.strengths[seen]), path.moves[:, seen], path.pulls[seen]
+        design, response = (sizes * moves[path.own]).T, pulls / sizes
+        if self.squares is None:
+            return Regression(design, response, 0.0, None)
+        best = path.start + moves @ (response / sizes)
+        left = self.squares + self.change(best - self.point) + best**2 @ path.held
+        return Regression(design, response, max(float(left), 0), self.spare - 2)
+
+    @property
+    def spare(self) -> float:
+        """The rows beyond the coordinates that have no penalty."""
+        return self.rows - (len(self.point) - self.wiggles.sum())
+
     def change(self, step: Floats) -> Floats:
         return (step * (2 * self.gradient + step @ self.information)).sum(axis=-1)
+
+
+def ridge_of(solution: Solution) -> tuple[Ridge, Bools]:
+    """About the best optimum; and which entries of a point are the mean's."""
+    target, space, point = solution.target, solution.space, solution.best
+    _, (gradient,), (information,), _ = target.misfit(point[None])
+    _, (pull,), (bend,), _ = space.prior(point[None])
+    wiggles = space.wiggles
+    others, mean = ~wiggles.any(axis=0), space.having("parameter")
+    gradient, information = gradient + pull * others, information + bend * others
+
+    rows, squares = solution.likelihood.observations.measurements, None
+    noise = [c for c in space.coordinates if c.role == "noise"]
+    if target.smooth and noise and not any(c.prior for c in noise) and target.likelihood.gaussian:
+        details = solution.likelihood.details(target.values_at(point))
+        each = row_squares(solution.likelihood.observations, details)
+        squares = None if rows.censored.any() else float(each.sum())
+    within = information[np.ix_(mean, mean)]
+    return Ridge(
+        point[mean], gradient[mean], within, wiggles[:, mean], rows.weight.sum(), squares
+    ), mean
 
 
 class _Path:
@@ -89,8 +131,7 @@ class _Path:
         else:
             score = change + points**2 @ self.held + penalty * (points**2 @ self.own)
             if ridge.squares is not None:
-                free = ridge.rows - (len(ridge.point) - ridge.wiggles.sum())
-                score = free * np.log(np.maximum(ridge.squares + score, 1e-300))
+                score = ridge.spare * np.log(np.maximum(ridge.squares + score, 1e-300))
             score -= np.log(variances * penalty[:, None]).sum(axis=1)
         return np.where((left > 0.9) & np.isfinite(score), score, np.inf)
 

@@ -51,6 +51,8 @@ class Smooth:
 
     knots: int = 10
     order: int = 4
+    #: The knots were not written, and are only the first that a fit tries.
+    grows: bool = True
 
 
 @dataclass(frozen=True)

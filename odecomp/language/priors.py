@@ -72,7 +72,7 @@ def smooth(call: Node, builder: Builder) -> Smooth:
         if not (value.is_integer() and low <= value <= high):
             raise ModelError(f"{name} must be a whole number from {low} to {high}", node.place)
         settings[name] = int(value)
-    return Smooth(**settings)
+    return Smooth(**settings, grows="knots" not in settings)
 
 
 def require_positive(value: sympy.Expr, node: Node, what: str) -> None:

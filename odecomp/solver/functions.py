@@ -1,6 +1,6 @@
 """Unknown functions as B-splines with a roughness penalty."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 import numpy as np
@@ -50,6 +50,8 @@ class FunctionBasis:
     @cached_property
     def projection(self) -> Floats:
         """Turns a function's values at the nodes into the nearest spline's coefficients."""
+        if (unit := _on_unit_interval(self.knots, self.order)) is not self:
+            return unit.projection
         values = self.at(self.nodes)
         return np.linalg.solve(values.T @ values, values.T)
 
@@ -71,20 +73,72 @@ class FunctionBasis:
             root = ((np.sqrt(weights)[:, None] * bend) @ by_interval).reshape(-1, self.size)
         else:
             root = np.diff(np.eye(self.size), 2, axis=0)
-        values = self.at(self.nodes)
-        mass = values.T @ (np.tile(weights, self.knots - 1)[:, None] * values) / (self.knots - 1)
-        whiten = np.linalg.inv(np.linalg.cholesky(mass)).T
+        whiten = np.linalg.inv(np.linalg.cholesky(self._mass)).T
         roughness, vectors = np.linalg.eigh((root @ whiten).T @ (root @ whiten))
         wiggles = whiten @ vectors[:, 2:] * np.sqrt(roughness[2:3] / roughness[2:])
         wiggles *= np.where(wiggles[0] < 0, -1, 1)  # eigenvectors' signs vary between machines
         position = (2 * self.nodes - self.start - self.end) / (self.end - self.start)
         return np.column_stack([np.ones(self.size), self.projection @ position, wiggles])
 
+    @cached_property
+    def sizes(self) -> Floats:
+        """The shapes' root mean squares. The shapes are orthogonal over the span."""
+        if (unit := _on_unit_interval(self.knots, self.order)) is not self:
+            return unit.sizes
+        return np.sqrt((self.shapes * (self._mass @ self.shapes)).sum(axis=0))
+
+    @cached_property
+    def _mass(self) -> Floats:
+        """The B-splines' mean products."""
+        if (unit := _on_unit_interval(self.knots, self.order)) is not self:
+            return unit._mass
+        values, weights = self.at(self.nodes), gauss_legendre(self.order)[1]
+        return values.T @ (np.tile(weights, self.knots - 1)[:, None] * values) / (self.knots - 1)
+
+    def doubled(self) -> "FunctionBasis":
+        return replace(self, knots=2 * self.knots - 1)
+
+    def holding(self, coarser: "FunctionBasis") -> Floats:
+        """Turns coefficients in a basis that this one contains into its own."""
+        return _holding(self.knots, coarser.knots, self.order)
+
+    def weights_of(self, coarser: "FunctionBasis") -> Floats:
+        """The shapes of a basis that this one contains, as columns of weights for its own."""
+        products = self.shapes.T @ self._mass @ (self.holding(coarser) @ coarser.shapes)
+        return products / self.sizes[:, None] ** 2
+
+    @cached_property
+    def bends(self) -> Floats:
+        """(wiggle, 1, place): weights of functions that each bend at one place, in the order of
+        time. They are orthonormal, so a sum of them has the same roughness."""
+        if (unit := _on_unit_interval(self.knots, self.order)) is not self:
+            return unit.bends
+        slopes = np.diff(self.shapes[:, 2:], axis=0) / np.diff(self.shapes[:, 1:2], axis=0)
+        places, _, wiggles = np.linalg.svd(np.diff(slopes, axis=0))
+        return (places @ wiggles).T[:, None]
+
+    @cached_property
+    def waves(self) -> Floats:
+        """(wiggle, 2, frequency): weights of cosines and sines that are about as rough as each
+        other, half a cycle apart, up to that of one cycle in two intervals."""
+        if (unit := _on_unit_interval(self.knots, self.order)) is not self:
+            return unit.waves
+        halves = np.linspace(1, self.knots - 1, self.knots - 1)
+        phases = np.pi * self.nodes[:, None] * halves
+        weights = np.linalg.solve(self.shapes, self.projection)[2:]
+        return np.stack([weights @ f(phases) * 3 / (1 + halves**2) for f in (np.cos, np.sin)], 1)
+
 
 @cache
 def _on_unit_interval(knots: int, order: int) -> FunctionBasis:
     """It keeps what does not depend on the time span, from one fit to the next."""
     return FunctionBasis(0.0, 1.0, knots, order)
+
+
+@cache
+def _holding(knots: int, fewer: int, order: int) -> Floats:
+    fine = _on_unit_interval(knots, order)
+    return fine.projection @ _on_unit_interval(fewer, order).at(fine.nodes)
 
 
 def function_bases(model: Model, dataset: Dataset) -> dict[str, FunctionBasis]:

@@ -33,5 +33,5 @@ def test_no_nearby_penalties_score_better(method, known_noise, seed):
     residual = y - X @ point
     squares = None if known_noise else residual @ residual
     ridge = Ridge(point, -X.T @ residual, X.T @ X, wiggles, rows, squares)
-    found = ridge.best_penalties(method, None)
+    found = ridge.best_penalties(method, np.full(2, np.inf), np.ones(2, bool))
     assert score(found) < minimize(score, found, method="Nelder-Mead").fun + 2e-3

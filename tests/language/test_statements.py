@@ -190,7 +190,7 @@ def test_observations_keep_their_arguments():
 
 def test_unknown_functions():
     model = oc.compile("u(t) = exp(b(t)); dx = a(t) - u(t)*x + a; a(t) ~ smooth(order=3, knots=7)")
-    assert model.functions == {"b": Smooth(10, 4), "a": Smooth(7, 3)}
+    assert model.functions == {"b": Smooth(10, 4), "a": Smooth(7, 3, grows=False)}
     assert (model.parameters, model.rhs) == ((), (2 * a - sympy.exp(b) * x,))
 
 

@@ -37,6 +37,11 @@ class Shape:
     size: float
     centre: float = 0.0
 
+    @property
+    def count(self) -> int:
+        """Of the weights. The finest wiggles of a basis may be left out."""
+        return self.shapes.shape[1]
+
 
 @dataclass(frozen=True)
 class Space:
@@ -62,12 +67,12 @@ class Space:
     @cached_property
     def weights(self) -> dict[str, slice]:
         """Where each unknown function's weights lie in a point."""
-        ends = np.cumsum([len(self.coordinates), *(len(f.shapes) for f in self.functions)]).tolist()
+        ends = np.cumsum([len(self.coordinates), *(f.count for f in self.functions)]).tolist()
         return {f.name: slice(*ends[i : i + 2]) for i, f in enumerate(self.functions)}
 
     @cached_property
     def size(self) -> int:
-        return len(self.coordinates) + sum(len(f.shapes) for f in self.functions)
+        return len(self.coordinates) + sum(f.count for f in self.functions)
 
     @cached_property
     def wiggles(self) -> Bools:
@@ -76,6 +81,11 @@ class Space:
         for row, where in zip(wiggles, self.weights.values(), strict=True):
             row[where.start + 2 : where.stop] = True
         return wiggles
+
+    @property
+    def log_penalties(self) -> Floats:
+        """Of the functions' wiggles, while their roughnesses are fixed."""
+        return -2 * np.log([self.fixed[roughness_name(shape.name)] for shape in self.functions])
 
     def having(self, *roles: str) -> Bools:
         """Which entries of a point have these roles. A function's weights are parameters."""
@@ -235,7 +245,8 @@ class Space:
         for shape in self.functions:
             if shape.name in wanted:
                 relative = (wanted[shape.name] - shape.centre) / shape.size
-                points[:, self.weights[shape.name]] = np.linalg.solve(shape.shapes, relative).T
+                axes, sizes = np.linalg.qr(shape.shapes)
+                points[:, self.weights[shape.name]] = np.linalg.solve(sizes, axes.T @ relative).T
         return self.box.clip(points)
 
     def carried(self, other: "Space", points: Floats) -> Floats:
@@ -263,6 +274,9 @@ class Space:
             replace(c, **changes[c.name]) if c.name in changes else c for c in self.coordinates
         )
         return replace(self, coordinates=coordinates)
+
+    def fixing(self, values: Mapping[str, float]) -> "Space":
+        return replace(self, fixed={**self.fixed, **values})
 
     def unboxed(self) -> "Space":
         """With no box, for a sampler. The same object if it has none."""
