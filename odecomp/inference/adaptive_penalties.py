@@ -120,7 +120,7 @@ class Regression:
         def scored(logs: Floats) -> _Scored:
             value, gradient, information = self._scored(logs)
             pull = precision @ logs
-            return _Scored(value + logs @ pull / 2, gradient + pull, information)
+            return _Scored(value + float(logs @ pull) / 2, gradient + pull, information)
 
         here = scored(logs)
         for _ in range(_MOST_STEPS):
@@ -156,11 +156,11 @@ class Regression:
 
 
 def averaged(candidates: list[Candidate]) -> Candidate:
-    """With the covariance of their mixture, in which each counts by its evidence."""
+    """With the best one's evidence, and the covariance of their mixture by their evidences."""
     evidences = np.array([candidate.evidence for candidate in candidates])
     shares = np.exp(evidences - evidences.max())
     roots = [np.sqrt(s / shares.sum()) * c.root for s, c in zip(shares, candidates, strict=True)]
-    return Candidate(evidences.max() + np.log(shares.mean()), np.hstack(roots))
+    return Candidate(evidences.max(), np.hstack(roots))
 
 
 def _without_mean(precision: Floats) -> Floats:

@@ -23,9 +23,10 @@ from odecomp.solver.solver import Resolution
 
 log = logging.getLogger(__name__)
 
-#: Finer knots matter if they gain so many nats of restricted likelihood.
-_MATTERS = 1.5
-#: They also do if the fit spends this share of the basis: the bands then lack finer wiggles.
+#: Finer knots matter if they gain so many nats of restricted likelihood. Smooth functions seldom
+#: gain one by chance. Later trials are kept in any case, and their gain only asks for another.
+_FIRST_GAIN, _LATER_GAIN = 1.0, 2.0
+#: A fit that spends this share of the first basis may be straining after a step or a pulse.
 _CROWDED = 0.6
 #: The variance must rise by many e-folds within a few knots of a jump. A spectrum is gentler.
 _IN_TIME, _IN_FREQUENCY = Drift(1.5, 3.0), Drift(0.7, 2.0)
@@ -64,17 +65,16 @@ def grown(solution: Solution, name: str) -> Grown:
 
     fine = _regression(solution, name, finer)
     coarse = fine.on(finer.weights_of(basis)[2:, 2:])
-    crowded = solution.statistics[f"df({name})"] > _CROWDED * basis.size
-    needed = (
-        -np.inf
-        if crowded or finer is basis
-        else _MATTERS + (coarse.even() if first else _adapted(coarse, basis, times)).evidence
-    )
-    if first and not cycles and fine.even().evidence < needed:
-        return Grown(None, False)
+    if first:
+        needed = coarse.even().evidence + _FIRST_GAIN
+        crowded = solution.statistics[f"df({name})"] > _CROWDED * basis.size
+        if not (cycles or crowded or fine.even().evidence > needed):
+            return Grown(None, False)
+    else:
+        needed = np.inf if finer is basis else _adapted(coarse, basis, times).evidence + _LATER_GAIN
     evidence, root = _adapted(fine, finer, times)
     log.debug("%d knots for %s: evidence %.1f, against %.1f", finer.knots, name, evidence, needed)
-    if first and evidence < needed:
+    if first and not evidence > needed:
         return Grown(None, False)
 
     wiggles = fine.components(root, finer.sizes[2:])
@@ -82,7 +82,7 @@ def grown(solution: Solution, name: str) -> Grown:
     shapes = np.column_stack([finer.shapes[:, :2], finer.shapes[:, 2:] @ wiggles / roughness])
     solution = _rebased(solution, name, finer, shapes[:, : _most_weights(solution, name)])
     target = solution.target.over(solution.space.fixing({roughness_name(name): roughness}))
-    return Grown(solution.of(target), finer is not basis and evidence > needed)
+    return Grown(solution.of(target), bool(evidence > needed))
 
 
 def _adapted(regression: Regression, basis: FunctionBasis, times: int) -> Candidate:

@@ -37,7 +37,7 @@ def with_roughness(solution: Solution, method: str) -> Solution:
 
 
 def _smoothed(solution: Solution, method: str, penalties: Floats, free: Bools) -> Solution:
-    """With the `free` functions' log penalties chosen, and the degrees of freedom that it spends."""
+    """With the `free` functions' log penalties chosen, and the degrees of freedom spent."""
     names = [roughness_name(shape.name) for shape in solution.space.functions]
     noise, before = solution.space.having("noise"), np.array(np.inf)
     for _ in range(_ROUNDS):
