@@ -1,7 +1,7 @@
 """What `fit`, `sample` and `show` do with a result."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import quote
@@ -43,12 +43,15 @@ presentation_options = options.together(
     options.output(help="Save the result as netCDF, for `odecomp show` and `oc.load`."),
     _file("--report", "Write a self-contained HTML report."),
     _file("--plot", "Draw the data and the fitted curves, as .png, .pdf or .svg."),
-    _file("--summary", "Write the summary as CSV. For this and the next two, - is stdout."),
+    click.option("--kind", metavar="KIND", help="Another plot, such as residuals or profiles."),
+    _file("--summary", "Write the summary as CSV. For this and the next three, - is stdout."),
     _file("--subjects", "Write each subject's own estimates as CSV."),
+    _file("--profiles", "After fit: write profile likelihoods as CSV."),
     _file("--predictions", "Write the fitted curves and their bands as CSV."),
     options.times(help="Of the predictions: a range, a list, or the file of a new regimen."),
     click.option("--subject", metavar="ID", help="Predict for this id, or typical, or new."),
     click.option("--noise", is_flag=True, help="Predict new measurements, with their noise."),
+    click.option("--profile", multiple=True, metavar="NAME", help="Profile only this. Repeatable."),
 )
 
 
@@ -59,17 +62,22 @@ class Presentation:
     output: Path | None
     report: Path | None
     plot: Path | None
+    kind: str | None
     summary: Path | None
     subjects: Path | None
+    profiles: Path | None
     predictions: Path | None
     times: Any
     subject: str | None
     noise: bool
+    profile: tuple[str, ...]
 
     @classmethod
     def taken_from(cls, settings: dict[str, Any], inputs: Iterable[object]) -> Self:
         """Remove these options from `settings`, and check them before any work is done."""
         self = cls(**{field.name: settings.pop(field.name) for field in fields(cls)})
+        if self.profile and not self.profiles:  # alone, it prints them
+            self = replace(self, profiles=outputs.STDOUT)
         documents = [self.output, self.report, self.plot]
         if outputs.STDOUT in documents:
             raise Refusal("--output, --report and --plot need the name of a file, not -")
@@ -77,6 +85,8 @@ class Presentation:
             raise Refusal("only one of --json and the tables can go to the standard output")
         if self.plot and self.plot.suffix.lower() not in _PICTURES:
             raise Refusal(f"the name for --plot must end in {', '.join(_PICTURES)}")
+        if self.kind and not self.plot:
+            raise Refusal("--kind is for a plot: add --plot FILE")
         if not self.predictions and (self.times or self.subject or self.noise):
             raise Refusal("--times, --subject and --noise are for predictions: add --predictions -")
         if self.level != _PRINTED_LEVEL and not (self.as_json or any(self._tables)):
@@ -86,13 +96,14 @@ class Presentation:
 
     @property
     def _tables(self) -> list[Path | None]:
-        return [self.summary, self.subjects, self.predictions]
+        return [self.summary, self.subjects, self.profiles, self.predictions]
 
     def present(self, results: Results, columns: Any) -> None:
         """Files come first, since a reader may close stdout. If one fails, the summary prints."""
         makers: list[Callable[[Result], pd.DataFrame]] = [
             lambda result: result.summary(self.level).reset_index(),
             lambda result: result.subjects(self.level),
+            self._profiled,
             lambda result: self._predicted(result, columns),
         ]
         tables = {path: make for path, make in zip(self._tables, makers, strict=True) if path}
@@ -114,7 +125,13 @@ class Presentation:
             result.report(_own(self.report, label))
         if self.plot:
             with replacing(_own(self.plot, label)) as scratch:
-                result.plot().savefig(scratch, format=self.plot.suffix[1:].lower(), dpi=150)
+                figure = result.plot(self.kind)
+                figure.savefig(scratch, format=self.plot.suffix[1:].lower(), dpi=150)
+
+    def _profiled(self, result: "Result") -> "pd.DataFrame":
+        from odecomp.results.profiles import profiles_table
+
+        return profiles_table(result.outcome, self.profile or None)
 
     def _predicted(self, result: "Result", columns: Any) -> "pd.DataFrame":
         import pandas as pd

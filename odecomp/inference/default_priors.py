@@ -1,11 +1,20 @@
-"""Wide, proper priors for what the model leaves without one, scaled from the data."""
+"""Wide, proper priors for what the model leaves without one, scaled from the data.
+
+One rule keeps them from overruling the data: each is scaled by the values that the likelihood
+supports. The rough size of dimensional analysis counts only where the data allow it.
+"""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from odecomp.arrays import Floats
 from odecomp.inference.parameters.coordinates import ASINH, Coordinate, NumericPrior
+from odecomp.inference.parameters.ranges import Range, wald
 from odecomp.inference.parameters.space import LEVEL_SD, Space
+from odecomp.inference.profiles.ends import Cutoff
+from odecomp.inference.profiles.intervals import Intervals, is_cheap, profile_intervals
 from odecomp.inference.solution import Solution
 from odecomp.parameters import Derived, corr_name, precision_name
 
@@ -13,71 +22,95 @@ _WIDE = 10.0
 _WIDE_LOG = 2.5
 #: Positive bounds this far apart state orders of magnitude.
 _DECADES = 100.0
+#: The supported values are those within two standard errors, or two nats.
+_SUPPORTED = Cutoff(2.0)
+#: A prior's scale needs its ends only to this share, and not at all if it is known to half of it.
+_ROUGH = 0.2
 
 
 def with_default_priors(solution: Solution) -> Solution:
-    """For sampling, in coordinates with no box.
-
-    Each is scaled from the optimum where the data pin that down, else from the rough size.
-    """
+    """For sampling, in coordinates with no box."""
     space = solution.space
     lacking = [c for c in space.coordinates if not (c.prior or c.name in space.in_blocks)]
     if not space.density or not (lacking or space.unboxed() is not space):
         return solution
-    (values, slopes), errors = space.slopes(solution.best), solution.errors()
-    changes, unbounded = {}, list(solution.unbounded)
-    for coordinate in lacking:
-        i = space.names.index(coordinate.name)
-        share = errors[i] * slopes[i] / abs(values[i])
-        pinned = share < 1 or (coordinate.linear and errors[i] < 2)
-        estimate = values[i] if pinned else None
-        if not share < 0.1 and _levels_off(solution, i):
-            # The prior must at least reach well onto the level ground.
-            estimate = np.sign(values[i]) * np.clip(
-                abs(values[i]), coordinate.size, 1e3 * coordinate.size
-            )
-            unbounded.append(coordinate.name)
-        changes[coordinate.name] = {"prior": _default(coordinate, estimate)}
-    solution = _inside(solution).over(space.changed(changes).unboxed()).polished()
-    return replace(solution, unbounded=tuple(unbounded))
+    changes: dict[str, dict[str, Any]] = {}
+    starts, profiled = solution.optima.point, Intervals()
+    if lacking:
+        free = solution.of(solution.target.over(replace(space, leashed=False)))
+        before = free.target.log_density(solution.best[None])[0]
+        free = free.polished(solution.best[None])
+        changes, profiled = _defaults(free, lacking)
+        if profiled.better is not None or -free.optima.value[0] > before + 1:
+            starts = np.vstack([starts, free.best if profiled.better is None else profiled.better])
+    solution = _inside(solution, starts).over(space.changed(changes).unboxed()).polished()
+    return replace(solution, unbounded=profiled.unbounded)
 
 
-def _inside(solution: Solution) -> Solution:
+def _defaults(
+    free: Solution, lacking: list[Coordinate]
+) -> tuple[dict[str, dict[str, Any]], Intervals]:
+    """The changes to the coordinates, from the optimum that is `free` of any default prior."""
+    space = free.space
+    values, slopes = space.slopes(free.best)
+    errors = free.errors()[: len(slopes)] * slopes
+    estimates, sds = (dict(zip(space.names, x, strict=True)) for x in (values, errors))
+    # Where a profile is costly, it is kept for standard errors too vast to believe.
+    cheap, doubted = is_cheap(free), []
+    for c in lacking:
+        scale = c.scale if c.linear else abs(estimates[c.name])
+        if not sds[c.name] < (_ROUGH / 2 * scale if cheap else max(scale, c.size)):
+            doubted.append(c.name)
+    profiled = Intervals()
+    if doubted:
+        profiled = profile_intervals(free, _SUPPORTED, names=doubted, quadratic=_ROUGH)
+    changes: dict[str, dict[str, Any]] = {}
+    for c in lacking:
+        estimate, sd, ends = estimates[c.name], sds[c.name], profiled.ends.get(c.name)
+        if not ends and (c.name not in doubted or c.name in profiled.unbounded):
+            ends = tuple(wald(estimate, sd, _SUPPORTED.t, (c.lower, c.upper)))
+        changes[c.name] = {"prior": _default(c, estimate, sd, ends)}
+        if c.transform is ASINH and ends and np.isfinite(ends).all():
+            # A coordinate that bends within the posterior would bend its straight ridges too.
+            changes[c.name]["scale"] = max(c.scale, min(2 * sd, ends[1] - ends[0]))
+    return changes, profiled
+
+
+def _inside(solution: Solution, points: Floats) -> Solution:
     """A bound is infinitely far away once the box is gone, and no place to start from."""
     lower, upper = solution.space.box
     margin = np.minimum(solution.errors(), np.minimum(upper - lower, 1) / 10)
-    points = solution.optima.point.clip(lower + margin, upper - margin)
+    points = points.clip(lower + margin, upper - margin)
     return replace(solution, optima=replace(solution.optima, point=points))
 
 
-def _levels_off(solution: Solution, i: int) -> bool:
-    """Whether a parameter could be hundreds of times as large and fit about as well."""
-    target, coordinate = solution.target, solution.space.coordinates[i]
-    if coordinate.role != "parameter" or coordinate.linear or coordinate.upper < np.inf:
-        return False
-    if target.effects.size or coordinate.below:
-        return False
-    far = solution.best.copy()
-    far[i] += np.copysign(6, far[i]) if coordinate.transform is ASINH else 6
-    far = solution.polished(far[None], np.arange(len(far)) != i, iterations=10).best
-    near_misfit, far_misfit = target.misfit(np.array([solution.best, far])).value
-    return bool(far_misfit < near_misfit + 2)
-
-
-def _default(coordinate: Coordinate, estimate: float | None) -> NumericPrior:
+def _default(
+    coordinate: Coordinate, estimate: float, sd: float, ends: Range | None
+) -> NumericPrior:
+    """`ends` are those of the supported values, if they are known."""
     low, high, size = coordinate.lower, coordinate.upper, coordinate.size
-    reach = max(abs(estimate or 0), size)
     if np.isfinite([low, high]).all():
         return NumericPrior("loguniform" if 0 < _DECADES * low <= high else "uniform", (low, high))
+    least, most = (abs(np.clip(0, *ends)), max(map(abs, ends))) if ends else (np.inf, np.inf)
     if coordinate.role == "spread":
-        return NumericPrior("halfnormal", (size,))
+        return NumericPrior("halfnormal", (max(size, 2 * min(least, estimate)),))
+    if coordinate.linear and most == np.inf:
+        centre = np.clip(coordinate.centre, *ends) if ends else estimate
+        return NumericPrior("normal", (centre, _WIDE_LOG * size))
     if coordinate.linear:
-        return NumericPrior("normal", (estimate or coordinate.centre, _WIDE_LOG * size))
-    if coordinate.role == "noise" and low == 0:
-        return NumericPrior("halfnormal", (max(_WIDE * (estimate or 0), 3 * size),))
+        return NumericPrior("normal", (estimate, _WIDE_LOG * max(size, min(sd, most))))
+    if most == np.inf:  # the optimum is anywhere on level ground, which the prior must reach
+        reach = max(size, min(abs(estimate), _WIDE * least))
+    else:
+        reach = max(abs(estimate), min(sd, most / 2))
+    if coordinate.role == "noise" and low == 0 and most < np.inf:
+        return NumericPrior("halfnormal", (max(_WIDE * reach, 3 * size),))
+    if low == 0 and 0 < least < most < np.inf:
+        width = _WIDE_LOG * max(np.log(most / least) / (2 * _SUPPORTED.t), 1)
+        return NumericPrior("lognormal", (float(np.log(estimate)), width))
     if low == 0:
-        return NumericPrior("lognormal", (float(np.log(estimate or size)), _WIDE_LOG))
-    return NumericPrior("normal", (float(np.clip(0, low, high)), _WIDE * reach))
+        return NumericPrior("lognormal", (float(np.log(reach)), _WIDE_LOG))
+    return NumericPrior("normal", (float(np.clip(0, low, high)), _WIDE * max(reach, size)))
 
 
 def describe_priors(space: Space) -> dict[str, str]:

@@ -1,22 +1,26 @@
 """Point estimates, and the directions in which they are uncertain."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from odecomp.arrays import Floats
 from odecomp.data import Dataset
 from odecomp.engines.progress import Progress
+from odecomp.inference.adhesions import Adhered, with_adhesions
 from odecomp.inference.checks import findings
 from odecomp.inference.default_priors import describe_priors
 from odecomp.inference.driver import find_optima
-from odecomp.inference.freedoms import among_subjects
-from odecomp.inference.outcome import FLAT_MOVE, Outcome
+from odecomp.inference.freedoms import among_subjects, unbiased
+from odecomp.inference.outcome import FLAT_MOVE, LEVEL, Outcome
 from odecomp.inference.parameters.naming import named_values, own_priors
 from odecomp.inference.parameters.ranges import ANY, bounds_in
 from odecomp.inference.parameters.space import Space
 from odecomp.inference.problem import Request
+from odecomp.inference.profiles.ends import Cutoff
+from odecomp.inference.profiles.intervals import Intervals, is_cheap, profile_intervals
+from odecomp.inference.refinement import refined
 from odecomp.inference.solution import Solution
 from odecomp.inference.targets.base import ModelTarget
 from odecomp.language.functions import Comparison
@@ -25,25 +29,32 @@ from odecomp.parameters import kind_of
 
 #: Some steps of the differences, which takes them all to one side of a kink.
 _BESIDE = 1e-3
+#: In nats, a gain that is worth new profiles; and how often that may happen without a finding.
+_BETTER, _RESTARTS = 0.02, 2
+
+
+class _Fitted(NamedTuple):
+    found: Adhered
+    optimum: Solution
+    #: The optimum alone, with its noise unbiased.
+    solution: Solution
+    freedom: float
+    intervals: Intervals
 
 
 def estimate(
     model: Model, dataset: Dataset, request: Request, settings: Mapping[str, Any], sandwich: bool
 ) -> Outcome:
     with Progress(request.progress) as progress, progress.answering_interrupts():
-        found = find_optima(model, dataset, request, progress)
-        optimum = found.solution.preferring(request.start)
-        statistics = {
-            "log_likelihood": optimum.target.log_likelihood(optimum.best),
-            "df": float(optimum.space.having("parameter").sum()),
-            **optimum.statistics,
-        }
-        solution, freedom = _unbiased(optimum.keeping([0]), statistics["df"])
+        fitted = _profiled(find_optima(model, dataset, request, progress), request)
+        found, optimum, solution, freedom, intervals = fitted
+        likelihood = optimum.target.log_likelihood(optimum.best)
+        statistics = {"log_likelihood": likelihood, "df": _spent(optimum), **optimum.statistics}
 
     target, point = _linearised(solution)
     space = target.space
     information, bend = _information(target, point), space.prior(point[None]).curvature[0]
-    open_ = findings.unidentified(space, point, information, bend.diagonal(), solution.unbounded)
+    open_ = findings.unidentified(space, point, information, bend.diagonal(), intervals.unbounded)
     curvature = target.curvature(point) if target.likelihood.slack else information + bend
     curvature, within = _edge_spreads(space, point, curvature), target.within(point)
     freedoms: Floats
@@ -72,12 +83,34 @@ def estimate(
         statistics,
         steps=steps,
         bounds=_bounds(solution.space, named),
+        ends=intervals.ends,
         freedom=freedom,
         freedoms=freedoms,
         subject_values=own,
         subject_columns=own_columns,
         subject_steps=np.append(steps, [FLAT_MOVE] * target.effects.size) if own else np.empty(0),
     )  # fmt: skip
+
+
+def _spent(optimum: Solution) -> float:
+    return optimum.statistics.get("df", float(optimum.space.having("parameter").sum()))
+
+
+def _profiled(found: Adhered, request: Request, restarts: int = _RESTARTS) -> _Fitted:
+    """A profile may pass over a ridge to a better optimum, which then takes the first's place."""
+    optimum = found.solution.preferring(request.start)
+    solution, freedom = unbiased(optimum.keeping([0]), _spent(optimum))
+    intervals = Intervals()
+    if is_cheap(solution):
+        cutoff = Cutoff.at(LEVEL, freedom, solution.space.noise_held)
+        intervals = profile_intervals(solution, cutoff, request.effort)
+    if intervals.better is not None and restarts >= 0:
+        starts = np.vstack([optimum.optima.point, intervals.better])
+        again = refined(optimum.polished(starts), lambda finer: finer.optima.point)
+        if again.optima.value[0] < optimum.optima.value[0] - _BETTER:
+            again = again.noting([] if restarts else [findings.ever_better()])
+            return _profiled(with_adhesions(again, request.adhesion), request, restarts - 1)
+    return _Fitted(found, optimum, solution, freedom, intervals)
 
 
 def _information(target: ModelTarget, point: Floats) -> Floats:
@@ -90,17 +123,6 @@ def _information(target: ModelTarget, point: Floats) -> Floats:
     sizes = np.nan_to_num(np.linalg.slogdet(sides)[1], nan=np.inf, neginf=-1e300)
     sizes[1:] += np.where(sides[1:].any(axis=(1, 2)), 1, np.inf)  # only a clear difference counts
     return sides[sizes.argmin()]
-
-
-def _unbiased(solution: Solution, spent: float) -> tuple[Solution, float]:
-    """With noise at RSS / (n - p) where that is the custom; and Student's degrees of freedom."""
-    noise, rows = solution.space.having("noise"), round(solution.likelihood.observations.measured)
-    freedom = max(rows - spent, 1.0)
-    target = solution.target.spending(max(rows - freedom, 0))
-    if not noise.any() or target is solution.target:
-        return solution, np.inf
-    widening = 0 if target.model.functions else np.log(rows / freedom) / 2
-    return solution.of(target).polished(solution.optima.point + noise * widening, noise), freedom
 
 
 def _linearised(solution: Solution) -> tuple[ModelTarget, Floats]:

@@ -1,18 +1,32 @@
-"""Degrees of freedom in a population, whose information comes from comparing subjects, occasions
-and rows. Each direction mixes the three, as in Satterthwaite's rule."""
+"""Student's degrees of freedom."""
 
 import numpy as np
 
 from odecomp.arrays import Floats
 from odecomp.data import occasion_codes
+from odecomp.inference.solution import Solution
 from odecomp.inference.targets.base import ModelTarget
 from odecomp.parameters import parts_of
+
+
+def unbiased(solution: Solution, spent: float) -> tuple[Solution, float]:
+    """With noise at RSS / (n - p) where that is the custom; and Student's degrees of freedom."""
+    noise, rows = solution.space.having("noise"), round(solution.likelihood.observations.measured)
+    freedom = max(rows - spent, 1.0)
+    target = solution.target.spending(max(rows - freedom, 0))
+    if not noise.any() or target is solution.target:
+        return solution, np.inf
+    widening = 0 if target.model.functions else np.log(rows / freedom) / 2
+    return solution.of(target).polished(solution.optima.point + noise * widening, noise), freedom
 
 
 def among_subjects(
     target: ModelTarget, steps: Floats, within: Floats, parts: Floats
 ) -> tuple[Floats, Floats]:
     """`Outcome.steps` and `Outcome.freedoms`.
+
+    A population's information comes from comparing subjects, occasions and rows. Each direction
+    mixes the three, as in Satterthwaite's rule.
 
     Of each direction's information, a share lies `within` subjects, and `parts` in each coordinate.
     Comparing S subjects leaves S - p degrees of freedom once each effect has its median and

@@ -17,6 +17,8 @@ Code = Literal[
 
 #: How far a column of a point estimate moves along a direction that the data leave flat.
 FLAT_MOVE = 1e-6
+#: That of the intervals which a result holds and prints.
+LEVEL = 0.95
 
 
 @dataclass(frozen=True)
@@ -67,3 +69,5 @@ class Outcome:
     subject_values: Mapping[str, Floats] = field(default_factory=dict)
     subject_columns: Ints = field(default_factory=lambda: np.empty(0, np.int64))
     subject_steps: Floats = field(default_factory=lambda: np.empty(0))
+    #: After `fit`: the intervals at LEVEL that come from the profile likelihood.
+    ends: Mapping[str, tuple[float, float]] = field(default_factory=dict)

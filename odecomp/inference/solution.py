@@ -34,8 +34,8 @@ class Solution:
     progress: Progress
     #: About the search, and about optima that have been set aside.
     findings: tuple[Finding, ...] = ()
-    #: The parameters that only a default prior keeps from growing without end.
-    unbounded: tuple[str, ...] = ()
+    #: Of the unknowns that were profiled, whether the data leave each unbounded.
+    unbounded: Mapping[str, bool] = field(default_factory=dict)
     #: The degrees of freedom spent, if there are unknown functions.
     statistics: Mapping[str, float] = field(default_factory=dict)
 

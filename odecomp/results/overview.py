@@ -9,11 +9,10 @@ from textwrap import fill
 import numpy as np
 
 from odecomp.data import initial_values
-from odecomp.inference.outcome import Finding, Outcome
+from odecomp.inference.outcome import LEVEL, Finding, Outcome
 from odecomp.results.reading import reading_lines
 from odecomp.results.tables import column_count, summary_table
 
-LEVEL = 0.95
 HEADER = ["estimate", "sd", "2.5%", "97.5%"]
 
 _WIDTH = 88

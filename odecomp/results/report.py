@@ -8,8 +8,8 @@ import jinja2
 
 from odecomp.explanation import equations_html
 from odecomp.files import replacing
-from odecomp.inference.outcome import Outcome
-from odecomp.results.overview import HEADER, LEVEL, cells, overview_of
+from odecomp.inference.outcome import LEVEL, Outcome
+from odecomp.results.overview import HEADER, cells, overview_of
 from odecomp.results.tables import subjects_table
 from odecomp.version import __version__
 

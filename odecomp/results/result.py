@@ -12,6 +12,7 @@ from odecomp.language.model import Model
 from odecomp.results.intervals import checked_level
 from odecomp.results.overview import as_text, overview_of
 from odecomp.results.prediction import prediction_table
+from odecomp.results.profiles import profiles_table
 from odecomp.results.reading import reading_of
 from odecomp.results.tables import subjects_table, summary_table
 
@@ -99,13 +100,18 @@ class Result:
         """
         return prediction_table(self.outcome, times, subject, checked_level(level), noise, columns)
 
+    def profile(self, name: str) -> pd.DataFrame:
+        """After `fit`: the best `log_likelihood` at each `value` of a row of the summary."""
+        return profiles_table(self.outcome, [name]).drop(columns="name")
+
     def plot(
         self, kind: str | None = None, *, page: int = 1, subject: Any = None, level: float = 0.95
     ) -> "Figure":
         """A matplotlib figure; by default the data with the fitted curves.
 
         Args:
-            kind: "curves", "subjects", "functions", "residuals", "vpc", "ode", "traces" or "pairs".
+            kind: "curves", "subjects", "functions", "residuals", "vpc", "ode", "traces", "pairs"
+                or "profiles".
             page: counted from 1, where the panels do not fit on one.
             subject: whose "curves" to show: an id, "typical" or "new".
         """

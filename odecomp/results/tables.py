@@ -11,7 +11,7 @@ from odecomp.arrays import Floats, Ints
 from odecomp.compiler.printer import evaluate
 from odecomp.data import Dataset, initial_values, occasion_codes
 from odecomp.engines.diagnostics import diagnose
-from odecomp.inference.outcome import Outcome
+from odecomp.inference.outcome import LEVEL, Outcome
 from odecomp.inference.parameters.definitions import (
     covariates,
     definitions_in,
@@ -19,6 +19,7 @@ from odecomp.inference.parameters.definitions import (
     using,
 )
 from odecomp.inference.parameters.ranges import ANY, POSITIVE, Range, range_of, staying_positive
+from odecomp.inference.profiles.traces import intervals_at
 from odecomp.language.model import RANGES, Model
 from odecomp.language.occasions import occasion_effects, shifted
 from odecomp.parameters import adhesion_name, effect_name, on_occasion_name
@@ -104,6 +105,9 @@ def summary_table(outcome: Outcome, level: float) -> pd.DataFrame:
         ranges = known_ranges(outcome)
         rows = [spread.describe(named[name], level, ranges.get(name, ANY)) for name in named]
         table = np.array(rows, float).reshape(len(named), len(labels))
+        ends = intervals_at(outcome, level) if outcome.ends and level != LEVEL else outcome.ends
+        for name, interval in ends.items():
+            table[list(named).index(name), 2:] = interval
     else:
         ess, r_hat = diagnose(x.reshape(len(x), outcome.chains, -1).transpose(1, 2, 0))
         table = np.column_stack([*spread.describe(x, level), ess, r_hat])

@@ -145,3 +145,12 @@ def test_study_resumes_to_the_librarys_table(odecomp):
     expected = oc.study("decay.ode", truth, np.arange(9) / 2, "fit", 6, workers=1)
     assert found["summary"]["k"]["rmse"] == expected.rmse["k"]
     pd.testing.assert_frame_equal(pd.read_csv("table.csv", index_col="name"), expected)
+
+
+def test_profiles(odecomp):
+    odecomp("fit decay.ode decay.csv -o fit.nc --profiles all.csv --plot p.svg --kind profiles")
+    assert set(pd.read_csv("all.csv").name) == {"k", "sigma_x"}
+    assert "Profile log likelihoods" in Path("p.svg").read_text()
+    printed = table(odecomp("show fit.nc --profile k")).drop(columns="name")
+    np.testing.assert_allclose(printed, oc.load("fit.nc").profile("k"), rtol=1e-5)
+    assert "'kk'" in odecomp("show fit.nc --profile kk", status=2).output

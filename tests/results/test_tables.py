@@ -36,11 +36,12 @@ def test_posterior_summary_matches_its_draws(series):
     np.testing.assert_allclose(summary.loc["half"], expected, rtol=1e-6)
 
 
-def test_what_is_not_identified_has_its_full_range(decay):
+def test_what_is_not_identified_has_all_the_range_that_bounds_leave(decay):
     model = "dx = -a*b*x; dz = a*x; z(1) = 0; y ~ normal(x, s); k = a*b; a > 0; 0 < b < 5"
     estimate = oc.fit(model, decay)
     summary = estimate.summary()
-    assert summary.loc["a", ["sd", "lower", "upper"]].tolist() == [np.inf, 0, np.inf]
+    assert summary.loc["a", ["sd", "upper"]].tolist() == [np.inf, np.inf]
+    assert summary.lower["a"] == pytest.approx(summary.lower["k"] / 5, rel=0.01)
     assert summary.loc["b", ["sd", "lower", "upper"]].tolist() == [np.inf, 0, 5]
     plain = oc.fit("dx = -k*x; y ~ normal(x, s)", decay).summary()
     assert summary.sd["k"] == pytest.approx(plain.sd["k"], rel=0.03)

@@ -1,6 +1,6 @@
 """Findings: what is wrong with a result, and what to do about it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -25,9 +25,13 @@ def listed(names: Iterable[str]) -> str:
 
 
 def unidentified(
-    space: Space, point: Floats, information: Floats, bend: Floats, unbounded: Iterable[str]
+    space: Space, point: Floats, information: Floats, bend: Floats, unbounded: Mapping[str, bool]
 ) -> Bools:
-    """The coordinates that the data leave open, unless a written prior pins them down."""
+    """The coordinates that the data leave open, unless a written prior pins them down.
+
+    The curvature shows which trade off exactly. Whether the others are `unbounded` is for their
+    profiles to say, and where there are none, for their standard errors.
+    """
     count = len(space.coordinates)
     penalised = np.where(np.arange(space.size) < count, 0, bend)
     curvature = information + np.diag(penalised)
@@ -49,7 +53,7 @@ def unidentified(
     loose = with_priors * slopes > 0.3 * np.abs(values)
     if written.any():
         vague &= with_priors * slopes > _HOPELESS * np.maximum(np.abs(values), sizes)
-    vague[[space.names.index(name) for name in unbounded]] = True
+    vague[[space.names.index(name) for name in unbounded]] = list(unbounded.values())
     mean, noise = space.having("parameter"), space.having("noise")
     return ((traded | unseen) & loose & (mean | noise)) | (vague & mean)
 
@@ -151,6 +155,14 @@ def uncertain_optimum(starts: int) -> Finding:
         f"The search ended after {starts} starts without reaching its best optimum again, so a "
         "better one may exist. Search for longer, as with effort=10, or give a start or tighter "
         "bounds.",
+    )
+
+
+def ever_better() -> Finding:
+    return Finding(
+        "uncertain-optimum",
+        "The profile likelihoods led to a better optimum again and again, so a still better one "
+        "may exist. Search for longer, as with effort=10, or give a start or tighter bounds.",
     )
 
 

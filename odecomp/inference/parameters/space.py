@@ -55,6 +55,8 @@ class Space:
     constraints: tuple[sympy.Expr, ...] = ()
     #: The prior is a density over points, for sampling. Otherwise it is that of the values.
     density: bool = False
+    #: In a density, a coordinate with no prior has a weak one that keeps it from running off.
+    leashed: bool = True
     #: Optimisation leaves the noise alone, since the curves could otherwise absorb it all.
     noise_held: bool = False
     #: Rough sizes of the medians that are fixed, as a coordinate has for its own.
@@ -180,7 +182,7 @@ class Space:
     @cached_property
     def _leashed(self) -> Ints:
         held = [i for i, *_ in self._with_priors]
-        return np.setdiff1d(np.arange(len(self.coordinates) * self.density), held)
+        return np.setdiff1d(np.arange(len(self.coordinates) * self.density * self.leashed), held)
 
     @cached_property
     def _prior_offsets(self) -> Floats:

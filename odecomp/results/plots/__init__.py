@@ -8,8 +8,9 @@ import numpy as np
 
 from odecomp.errors import ModelError
 from odecomp.inference.outcome import Outcome
-from odecomp.results.plots import chains, checks, fits
+from odecomp.results.plots import chains, checks, fits, profiles
 from odecomp.results.plots.sheet import Sheet, View
+from odecomp.results.profiles import profiled_names
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class Kind:
     suits: Callable[[Outcome], Any] = lambda outcome: True
     #: What a result needs in order to suit.
     needs: str = ""
+    #: It takes many fits, and is drawn only when asked for.
+    costly: bool = False
 
 
 KINDS = {
@@ -72,11 +75,19 @@ KINDS = {
         chains.paired_names,
         "a parameter that the data determine",
     ),
+    "profiles": Kind(
+        profiles.profiles,
+        "Profiles",
+        "The best log likelihood at each value. A curve that stays above the line sets no limit.",
+        lambda outcome: not outcome.chains and profiled_names(outcome),
+        "the point estimate of `fit`, with a parameter",
+        costly=True,
+    ),
 }
 
 
 def suitable(outcome: Outcome) -> list[str]:
-    return [name for name, kind in KINDS.items() if kind.suits(outcome)]
+    return [name for name, kind in KINDS.items() if not kind.costly and kind.suits(outcome)]
 
 
 def plot(outcome: Outcome, name: str | None, page: int, subject: Any, level: float) -> Sheet:

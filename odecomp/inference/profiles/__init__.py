@@ -1,0 +1,1 @@
+"""The profile likelihood: intervals, what is not identified, and the curves themselves."""
