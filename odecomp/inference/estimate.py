@@ -18,8 +18,7 @@ from odecomp.inference.parameters.naming import named_values, own_priors
 from odecomp.inference.parameters.ranges import ANY, bounds_in
 from odecomp.inference.parameters.space import Space
 from odecomp.inference.problem import Request
-from odecomp.inference.profiles.ends import Cutoff
-from odecomp.inference.profiles.intervals import Intervals, is_cheap, profile_intervals
+from odecomp.inference.profiles.intervals import Intervals, intervals_of
 from odecomp.inference.refinement import refined
 from odecomp.inference.solution import Solution
 from odecomp.inference.targets.base import ModelTarget
@@ -60,10 +59,11 @@ def estimate(
     freedoms: Floats
     if within is None or not model.blocks:
         moves, steps, _ = _directions(curvature, information if sandwich else None, sandwich)
-        freedoms = np.empty(0)
+        freedoms, fitted_means = np.empty(0), 0.0
     else:
         moves, steps, shares = _directions(curvature, within + bend, False)
-        steps, freedoms = among_subjects(target, steps, shares, moves * (moves @ curvature))
+        parts = moves * (moves @ curvature)
+        steps, freedoms, fitted_means = among_subjects(target, steps, shares, parts)
     values = space.values(point + np.pad(moves, [(1, 0), (0, 0)]))
     named, functions = named_values(model, space, values, len(moves) + 1)
     own, own_columns = target.own_values(point, moves, FLAT_MOVE)
@@ -86,6 +86,7 @@ def estimate(
         ends=intervals.ends,
         freedom=freedom,
         freedoms=freedoms,
+        fitted_means=fitted_means,
         subject_values=own,
         subject_columns=own_columns,
         subject_steps=np.append(steps, [FLAT_MOVE] * target.effects.size) if own else np.empty(0),
@@ -100,14 +101,12 @@ def _profiled(found: Adhered, request: Request, restarts: int = _RESTARTS) -> _F
     """A profile may pass over a ridge to a better optimum, which then takes the first's place."""
     optimum = found.solution.preferring(request.start)
     solution, freedom = unbiased(optimum.keeping([0]), _spent(optimum))
-    intervals = Intervals()
-    if is_cheap(solution):
-        cutoff = Cutoff.at(LEVEL, freedom, solution.space.noise_held)
-        intervals = profile_intervals(solution, cutoff, request.effort)
+    intervals = intervals_of(solution, freedom, LEVEL, request.effort)
     if intervals.better is not None and restarts >= 0:
-        starts = np.vstack([optimum.optima.point, intervals.better])
-        again = refined(optimum.polished(starts), lambda finer: finer.optima.point)
-        if again.optima.value[0] < optimum.optima.value[0] - _BETTER:
+        starts, target = np.vstack([optimum.optima.point, intervals.better]), optimum.target
+        again = optimum.polished(starts, tolerance=0 if target.smooth else _BETTER)
+        if again.optima.value[0] < optimum.optima.value[0] - max(_BETTER, target.noise):
+            again = refined(again, lambda finer: finer.optima.point) if target.smooth else again
             again = again.noting([] if restarts else [findings.ever_better()])
             return _profiled(with_adhesions(again, request.adhesion), request, restarts - 1)
     return _Fitted(found, optimum, solution, freedom, intervals)
@@ -148,7 +147,7 @@ def _edge_spreads(space: Space, point: Floats, curvature: Floats) -> Floats:
     for i in np.flatnonzero(space.having("spread", "noise")):
         distance = abs(values[i]) / slopes[i]
         if 0 < 2 * distance * np.sqrt(curvature[i, i]) < 1:
-            extra[i] = np.sqrt(curvature[i, i]) / (2 * distance)
+            extra[i] = np.sqrt(curvature[i, i]) / (2 * distance) - curvature[i, i]
     return curvature + np.diag(extra)
 
 

@@ -22,8 +22,8 @@ def unbiased(solution: Solution, spent: float) -> tuple[Solution, float]:
 
 def among_subjects(
     target: ModelTarget, steps: Floats, within: Floats, parts: Floats
-) -> tuple[Floats, Floats]:
-    """`Outcome.steps` and `Outcome.freedoms`.
+) -> tuple[Floats, Floats, float]:
+    """The `Outcome`'s `steps`, `freedoms` and `fitted_means`.
 
     A population's information comes from comparing subjects, occasions and rows. Each direction
     mixes the three, as in Satterthwaite's rule.
@@ -51,4 +51,4 @@ def among_subjects(
     own += dataset.subjects * len(target.effects.starts)
     rows = max(target.likelihood.observations.measured - own, left)
     freedoms = 1 / (of_units / left + of_occasions / max(occasions - units, 1) + within / rows)
-    return steps / np.sqrt(1 + of_units * (units / left - 1)), freedoms
+    return steps / np.sqrt(1 + of_units * (units / left - 1)), freedoms, float(units - left)

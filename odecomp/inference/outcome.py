@@ -71,3 +71,5 @@ class Outcome:
     subject_steps: Floats = field(default_factory=lambda: np.empty(0))
     #: After `fit`: the intervals at LEVEL that come from the profile likelihood.
     ends: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    #: In a population: the medians and covariate effects that each spread is measured about.
+    fitted_means: float = 0.0

@@ -85,6 +85,21 @@ class Moves:
     def describe(self, x: Floats, level: float, within: Range = ANY) -> Described:
         return self.around(x[..., 0], self.sd(x), level, within, self._freedom_of(x))
 
+    def describe_spread(self, x: Floats, level: float, within: Range, means: float) -> Described:
+        """A random effect's standard deviation, by Tukey's and Williams's chi-square interval.
+
+        It is that of the subjects' whole variance, less the part that their noise adds. Maximum
+        likelihood has left that variance low by the fitted `means`.
+        """
+        estimate, sd, freedom = x[0], self.sd(x), self._freedom_of(x)
+        if not (0 < sd < np.inf and freedom < np.inf):
+            return self.describe(x, level, within)
+        # Near 0, the standard error is the root of the square's.
+        whole = sd * max(2 * estimate, sd) * np.sqrt(freedom / 2)
+        ratios = (freedom + means) / special.chdtri(freedom, (1 + np.array([-level, level])) / 2)
+        squares = estimate**2 + whole * (np.array([min(ratios[0], 1), ratios[1]]) - 1)
+        return Described(estimate, sd, *np.sqrt(squares.clip(0)).clip(*within))
+
     def joined_by(self, count: int, step: float) -> "Moves":
         """With further moves of one size, which have the most degrees of freedom of any."""
         freedom = self.freedom

@@ -81,6 +81,7 @@ def _record(outcome: Outcome) -> dict[str, Any]:
         "ends": dict(outcome.ends),
         "freedom": outcome.freedom,
         "freedoms": outcome.freedoms,
+        "fitted_means": outcome.fitted_means,
         "subject_columns": outcome.subject_columns,
         "subject_steps": outcome.subject_steps,
     }
@@ -162,6 +163,7 @@ def _outcome(tree: xr.DataTree) -> Outcome:
         ends=_tuples(record.get("ends", {})),
         freedom=record["freedom"],
         freedoms=np.array(record.get("freedoms", []), float),
+        fitted_means=record.get("fitted_means", 0.0),
         subject_values=arrays(f"{group}_subjects", record["subject_values"]),
         subject_columns=np.array(record["subject_columns"], np.int64),
         subject_steps=np.array(record["subject_steps"], float),

@@ -22,7 +22,7 @@ from odecomp.inference.parameters.ranges import ANY, POSITIVE, Range, range_of, 
 from odecomp.inference.profiles.traces import intervals_at
 from odecomp.language.model import RANGES, Model
 from odecomp.language.occasions import occasion_effects, shifted
-from odecomp.parameters import adhesion_name, effect_name, on_occasion_name
+from odecomp.parameters import adhesion_name, effect_name, kind_of, on_occasion_name
 from odecomp.results.intervals import Described, Draws, Moves, Spread
 from odecomp.solver.batch import columns
 
@@ -103,7 +103,12 @@ def summary_table(outcome: Outcome, level: float) -> pd.DataFrame:
     labels = list(Described._fields)
     if isinstance(spread, Moves):
         ranges = known_ranges(outcome)
-        rows = [spread.describe(named[name], level, ranges.get(name, ANY)) for name in named]
+        rows = [
+            spread.describe_spread(own, level, ranges.get(name, ANY), outcome.fitted_means)
+            if outcome.fitted_means and kind_of(name) == "sd"
+            else spread.describe(own, level, ranges.get(name, ANY))
+            for name, own in named.items()
+        ]
         table = np.array(rows, float).reshape(len(named), len(labels))
         ends = intervals_at(outcome, level) if outcome.ends and level != LEVEL else outcome.ends
         for name, interval in ends.items():

@@ -125,3 +125,21 @@ def test_a_profile_needs_an_estimate_and_its_name(growth):
         posterior.profile("r")
     with pytest.raises(oc.ModelError, match="`fit`"):
         posterior.plot("profiles")
+
+
+def test_a_noise_that_falls_to_0_with_one_row_each_keeps_its_upper_limit():
+    rng = np.random.default_rng(15)
+    t, z = rng.uniform(0.3, 8, (30, 1)), np.linspace(-6, 6, 1201)
+    y = 10 * np.exp(-0.3 * np.exp(rng.normal(0, 0.5, t.shape)) * t) * rng.normal(1, 0.15, t.shape)
+    data = {"id": np.arange(30), "time": t.ravel(), "y": y.ravel()}
+    result = oc.fit("dx = -k*x; x(0) = x0; vary log(k); y ~ normal(x, s*x)", data, **QUIET)
+
+    def misfit(logs, noise):
+        k, spread, start = np.exp(logs)
+        mean = start * np.exp(-k * np.exp(spread * z) * t) + 1e-100
+        return -np.log(stats.norm.pdf(y, mean, noise * mean) @ stats.norm.pdf(z) / 100).sum()
+
+    row = result.summary().loc["s"]
+    least = optimize.minimize(misfit, np.log([0.3, 0.5, 10]), (row.upper,), tol=0.01).fun
+    assert row.estimate < 0.01
+    assert result.statistics["log_likelihood"] + least == pytest.approx(2.1, abs=0.4)

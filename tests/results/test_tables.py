@@ -170,3 +170,14 @@ def test_the_printed_summary_says_what_was_used_and_assumed(population, varying,
 def test_a_level_is_a_probability(series, level):
     with pytest.raises(oc.ModelError, match="between 0 and 1"):
         series.summary(level)
+
+
+def test_a_spread_has_the_chi_square_interval_of_a_variance_component():
+    t, rng = np.arange(1, 5.0), np.random.default_rng(0)
+    y = rng.normal(2, 0.5, (5, 1)) * t + rng.normal(0, 0.5, (5, 4))
+    data = {"id": np.arange(5).repeat(4), "time": np.tile(t, 5), "y": y.ravel()}
+    model = "dx = b; x(0) = 0; y ~ normal(x, 0.5); vary b"
+    row = oc.fit(model, data, estimator="foce").summary().loc["sd(b)"]
+    squares = 5 * (y @ t / (t @ t)).var()
+    expected = np.sqrt(squares / stats.chi2.ppf([0.975, 0.025], 4) - 0.25 / (t @ t))
+    np.testing.assert_allclose([row.lower, row.upper], expected, rtol=0.01)

@@ -15,6 +15,8 @@ from odecomp.inference.profiles.ends import Cutoff, End
 from odecomp.inference.profiles.paths import Paths, Side
 from odecomp.inference.profiles.quantities import Quantities, slopes
 from odecomp.inference.solution import Solution
+from odecomp.inference.targets.marginal import MarginalTarget
+from odecomp.inference.targets.population import PopulationTarget
 from odecomp.numerics.covariance import inverse
 
 log = logging.getLogger(__name__)
@@ -27,8 +29,8 @@ _TOLERANCE = 0.005
 _WORK = 1e8
 #: A slot is opened only if the work left would pay for about so many evaluations.
 _EVALUATIONS = 20
-#: Enough for two unknowns of a population.
-_COSTLY_EVALUATIONS = 5 * _EVALUATIONS
+#: What a population may spend, which is enough for a few unknowns.
+_COSTLY_EVALUATIONS = 150
 #: A parameter that can rise so many times over to meet its bound has no limit but that bound.
 _HUNDREDFOLD = 100.0
 #: An unknown that is known to this share of a large step sees no curvature, only rounding error.
@@ -48,6 +50,28 @@ class Intervals:
 def is_cheap(solution: Solution) -> bool:
     """Otherwise each evaluation holds an optimisation, or the unknowns are a spline's."""
     return solution.target.smooth and not solution.space.functions
+
+
+def intervals_of(solution: Solution, freedom: float, level: float, effort: float) -> Intervals:
+    """Those of `fit`, for one series with Student's `freedom`.
+
+    A population keeps Wald's, except for a noise that its effects could take up altogether. That
+    is known only from how the subjects' spread changes, and may be 0 at the optimum.
+    """
+    target, space = solution.target, solution.space
+    if is_cheap(solution):
+        return profile_intervals(solution, Cutoff.at(level, freedom, space.noise_held), effort)
+    rows, subjects = target.likelihood.observations.measured, target.effects.subjects
+    if not isinstance(target, PopulationTarget) or rows > subjects * target.effects.size:
+        return Intervals()
+    if not (target.final or isinstance(target, MarginalTarget)):  # FOCE may be right only here
+        hints = [target.subjects_at(solution.best).mode]
+        solution = solution.of(
+            MarginalTarget(target.likelihood, space, target.effects, hints=hints)
+        )
+    left = max(subjects - space.having("parameter").sum(), 1)
+    names = [c.name for c in space.coordinates if c.role == "noise"]
+    return profile_intervals(solution, Cutoff.at(level, left, True), effort, names)
 
 
 def profile_intervals(

@@ -15,7 +15,7 @@ from odecomp.inference.outcome import Outcome
 from odecomp.inference.parameters.ranges import Range
 from odecomp.inference.problem import Request, pose
 from odecomp.inference.profiles.ends import Cutoff
-from odecomp.inference.profiles.intervals import both_ends, linearised, profile_intervals
+from odecomp.inference.profiles.intervals import both_ends, intervals_of, linearised
 from odecomp.inference.profiles.paths import Paths, Side, Stop
 from odecomp.inference.profiles.quantities import Quantities
 from odecomp.inference.refinement import refined
@@ -46,8 +46,7 @@ def intervals_at(outcome: Outcome, level: float) -> dict[str, Range]:
     """`Outcome.ends` for another level."""
     with np.errstate(all="ignore"):
         solution, freedom = unbiased(_revisited(outcome), outcome.statistics["df"])
-        cutoff = Cutoff.at(level, freedom, solution.space.noise_held)
-        return profile_intervals(solution, cutoff, outcome.settings.get("effort", 1.0)).ends
+        return intervals_of(solution, freedom, level, outcome.settings.get("effort", 1.0)).ends
 
 
 def fall_at(outcome: Outcome, level: float) -> float:
