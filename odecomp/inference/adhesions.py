@@ -10,11 +10,11 @@ import numpy as np
 
 from odecomp.arrays import Floats
 from odecomp.inference.checks.misfit import DOUBT, ode_misfit, score_test
+from odecomp.inference.checks.noise import noise_misfit
 from odecomp.inference.checks.residuals import residuals_of
 from odecomp.inference.outcome import Finding
 from odecomp.inference.parameters.coordinates import NumericPrior
 from odecomp.inference.parameters.unknowns import adhesion_coordinate, written_prior
-from odecomp.inference.refinement import signal_of
 from odecomp.inference.solution import Solution
 from odecomp.likelihood.adhesion import (
     LEVELS,
@@ -34,8 +34,6 @@ DEFAULT_MEAN = 1e5
 _LOOSE_SD = float(np.log(30))
 #: With slack, noise stays above this share of what it is without.
 _LEAST_NOISE = 2e-3
-#: Above this signal-to-noise ratio for each row, the residuals are rounding error.
-_NOISE_FREE = 1e7
 
 
 @dataclass(frozen=True)
@@ -52,22 +50,19 @@ def with_adhesions(exact: Solution, mode: str) -> Adhered:
     if exact.progress.interrupted:
         return Adhered(exact, {})
     model, residuals = exact.likelihood.model, residuals_of(exact)
-    states, rows = model.states, exact.likelihood.observations.measured
-    noisy = signal_of(residuals.details) < _NOISE_FREE * np.sqrt(rows)
-    verdict = score_test(residuals)
+    states, verdict = model.states, score_test(residuals)
     written = {s: b for s in states if (b := written_prior(model.priors.get(adhesion_name(s))))}
     unstated = [state for state in states if state not in {**model.adhesion, **written}]
     if mode == "exact" and len(unstated) == len(states):
-        rejected = [states[k] for k in verdict.rejected(list(range(len(states))), []) if noisy]
-        return Adhered(exact, {}, tuple(ode_misfit(tuple(rejected), False)))
+        rejected = [states[k] for k in verdict.rejected(list(range(len(states))), [])]
+        return Adhered(exact, {}, tuple(ode_misfit(rejected, False) or noise_misfit(residuals)))
 
     adjoint = residuals.adjoint
     threshold = dict(zip(states, thresholds(adjoint, residuals.details).tolist(), strict=True))
-    free = [k for k, s in enumerate(states) if model.adhesion.get(s, 0) < threshold[s] and noisy]
+    free = [k for k, s in enumerate(states) if model.adhesion.get(s, 0) < threshold[s]]
     stated = [k for k in free if states[k] not in unstated]
-    rejected = [
-        states[k] for k in verdict.rejected(free, stated) if states[k] not in model.adhesion
-    ]
+    failed = [states[k] for k in verdict.rejected(free, stated)]
+    rejected = [state for state in failed if state not in model.adhesion]
     # A written prior is weighed in full unless it, and the data, leave no doubt.
     doubted = [states[k] for k in stated if verdict.rejected([k], [], DOUBT)]
     doubted += [
@@ -96,7 +91,10 @@ def with_adhesions(exact: Solution, mode: str) -> Adhered:
         solution = loosening.optimised(needed, starts)
     idle = {adhesion_name(s): loosening.priors[s] for s in estimated if s not in needed}
     allowed = mode != "exact" or set(rejected) <= set(written)
-    return Adhered(solution, idle, tuple(ode_misfit(tuple(rejected), allowed)))
+    # The exact curves' residuals say nothing of the noise where an equation has a reason for slack.
+    slack = failed or loosened or any(states[k] in model.adhesion for k in free)
+    findings = ode_misfit(rejected, allowed) if slack else noise_misfit(residuals)
+    return Adhered(solution, idle, tuple(findings))
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,12 @@ from odecomp.language.model import Model
 from odecomp.likelihood.numerics import Numerics
 
 Code = Literal[
-    "not-converged", "uncertain-optimum", "not-identified", "multiple-optima", "ode-misfit"
+    "not-converged",
+    "uncertain-optimum",
+    "not-identified",
+    "multiple-optima",
+    "ode-misfit",
+    "noise-misfit",
 ]
 
 #: How far a column of a point estimate moves along a direction that the data leave flat.

@@ -1,7 +1,7 @@
 """What every part of the program may ask of an observation's family."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
@@ -29,6 +29,8 @@ class Family(ABC):
     least_location: ClassVar[float] = -np.inf
     #: The gap between the values that a measurement can have.
     grain: ClassVar[float] = 0.0
+    #: What to try if the noise is "wider", "uneven", or skewed "up" or "down".
+    cures: ClassVar[Mapping[str, str]] = {}
 
     def link(self, y: Floats) -> Floats:
         """Measurements in the location's units."""
@@ -58,6 +60,10 @@ class Family(ABC):
     @abstractmethod
     def draw(self, location: Floats, scale: Floats, rng: np.random.Generator) -> Floats:
         """One measurement for each entry of the two arrays, which broadcast. NaN stays NaN."""
+
+    @abstractmethod
+    def cdf(self, linked: Floats, location: Floats, scale: Floats) -> Floats:
+        """The chance that `link(y)` is at most `linked`."""
 
     # The two densities are compiled once, and linked to each model's kernel. They are handed
     # `numerics.lanes` and `numerics.jit.inner`, so that reading a model need not import numba.

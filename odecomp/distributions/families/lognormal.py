@@ -1,5 +1,8 @@
 """lognormal(meanlog, sdlog): normal in the measurement's logarithm."""
 
+from collections.abc import Mapping
+from typing import ClassVar
+
 import numpy as np
 
 from odecomp.arrays import Bools, Floats
@@ -10,6 +13,11 @@ class Lognormal(Normal):
     name = "lognormal"
     arguments = ("meanlog", "sdlog")
     logarithmic = positive = True
+    cures: ClassVar[Mapping[str, str]] = {
+        "wider": Normal.cures["wider"],
+        "uneven": Normal.cures["uneven"],
+        "down": Normal.cures["uneven"],
+    }
 
     def link(self, y: Floats) -> Floats:
         return np.log(y)

@@ -1,9 +1,10 @@
 """negbinomial(mean, size), whose variance is mean + mean^2 / size."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
 
 import numpy as np
+from scipy import special
 
 from odecomp.arrays import Floats
 from odecomp.distributions.families.counts import Counts, poisson_draws
@@ -13,6 +14,15 @@ from odecomp.distributions.families.family import Terms
 class NegativeBinomial(Counts):
     name = "negbinomial"
     arguments = ("mean", "size")
+    cures: ClassVar[Mapping[str, str]] = {
+        "wider": "an unknown in place of the size",
+        "uneven": "a size that follows the mean x, as in `negbinomial(x, r*x)`",
+    }
+
+    def cdf(self, linked: Floats, location: Floats, scale: Floats) -> Floats:
+        size, count = np.minimum(scale, 1e8), np.floor(linked)
+        chance = special.betainc(size, count + 1, size / (size + np.maximum(location, 0)))
+        return np.where(count < 0, 0.0, chance)
 
     def deviation(self, location: Floats, scale: Floats) -> Floats:
         return np.sqrt(location + location**2 / scale)

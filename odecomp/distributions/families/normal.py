@@ -1,10 +1,11 @@
 """normal(mean, sd)."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar
 
 import numpy as np
+from scipy import special
 
 from odecomp.arrays import Floats
 from odecomp.distributions.families.family import Family, Terms
@@ -15,6 +16,14 @@ class Normal(Family):
     name = "normal"
     arguments = ("mean", "sd")
     gaussian = True
+    cures: ClassVar[Mapping[str, str]] = {
+        "wider": "an unknown in place of the standard deviation",
+        "uneven": "noise that follows the prediction x, as in `normal(x, sqrt(a^2 + (b*x)^2))`",
+        "up": "`lognormal(log(x), s)`, for the prediction x",
+    }
+
+    def cdf(self, linked: Floats, location: Floats, scale: Floats) -> Floats:
+        return special.ndtr((linked - location) / scale)
 
     def draw(self, location: Floats, scale: Floats, rng: np.random.Generator) -> Floats:
         location, scale = np.broadcast_arrays(location, scale)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from odecomp.arrays import Floats
 from odecomp.distributions.families.counts import Counts, poisson_draws
@@ -13,6 +14,10 @@ from odecomp.distributions.families.family import Terms
 class Poisson(Counts):
     name = "poisson"
     arguments = ("mean",)
+    cures = dict.fromkeys(("wider", "uneven", "up", "down"), "`negbinomial(mean, size)`")
+
+    def cdf(self, linked: Floats, location: Floats, scale: Floats) -> Floats:
+        return special.gammaincc(np.floor(linked) + 1, np.maximum(location, 1e-300))
 
     def deviation(self, location: Floats, scale: Floats) -> Floats:
         return np.sqrt(location)

@@ -14,7 +14,7 @@ from scipy import sparse, special
 
 from odecomp.arrays import Floats
 from odecomp.inference.checks.findings import listed
-from odecomp.inference.checks.residuals import Residuals
+from odecomp.inference.checks.residuals import FAR_TOO_LARGE, RARE, Residuals
 from odecomp.inference.outcome import Finding
 from odecomp.numerics.batches import length, parts
 
@@ -23,6 +23,8 @@ LEVEL = 2e-3
 #: A first few replicates settle any chance above this (Besag and Clifford, 1991).
 DOUBT = 0.05
 
+#: The level where the residuals are too large for the stated noise, so that something is wrong.
+_BLAME = 0.02
 _FEW, _MANY = 32, 512
 #: Rows times replicates that are held at once, and that are worth drawing in all.
 _AT_ONCE, _IN_ALL = 100_000, 2_000_000
@@ -47,12 +49,13 @@ class Verdict:
     reads: Floats
     #: For each equation, the adhesion that one step of Fisher scoring from infinity reaches.
     adhesion: Floats
+    level: float
 
-    def rejected(self, candidates: list[int], loose: list[int], level: float = LEVEL) -> list[int]:
+    def rejected(self, candidates: list[int], loose: list[int], level: float = 0) -> list[int]:
         """The fewest equations that answer for every failed test, if possible the `loose` ones."""
         d = len(self.reads)
         chosen: list[int] = []
-        failed = self.log_chance < np.log(level)
+        failed = self.log_chance < np.log(max(level, self.level))
         # Drifting rows accuse the states that they measure, unless a score says more.
         accused = failed[:d] | (self.reads @ failed[d:] > 0)
         rank = self.log_chance[:d] * np.where(self.reads.any(axis=1), 1, _UNMEASURED)
@@ -73,7 +76,8 @@ def score_test(residuals: Residuals) -> Verdict:
     columns[:, 0] = residuals.value
     found = statistics(columns)
     log_chance, alike = _judged(found, statistics.least)
-    if log_chance.min() < np.log(DOUBT):
+    level = _level(residuals)
+    if log_chance.min() < np.log(DOUBT + level):
         rows = len(residuals.value)
         count = int(np.clip(_IN_ALL // rows // _FEW * _FEW, 4 * _FEW, _MANY))
         more = (_replicates(residuals, length(p), rng) for p in parts(count, rows, _AT_ONCE, _FEW))
@@ -81,7 +85,25 @@ def score_test(residuals: Residuals) -> Verdict:
         log_chance, alike = _judged(found, statistics.least)
     log_chance += np.log(len(alike) ** 2 / np.square(alike).sum())
     scores, spread = found[: len(reads), 0], found[: len(reads), 1:].std(axis=1)
-    return Verdict(log_chance, alike, reads, spread / (2 * np.fmax(scores / spread, 2)))
+    return Verdict(log_chance, alike, reads, spread / (2 * np.fmax(scores / spread, 2)), level)
+
+
+def _level(residuals: Residuals) -> float:
+    """If the residuals are too large even without the worst, the noise or an equation is wrong.
+
+    Counts are often overdispersed. But a standard deviation that was written down is believed, and
+    the more so the fewer the rows, which cannot show that a departure is smooth.
+    """
+    likelihood, kept, level = residuals.likelihood, residuals.projection.kept, LEVEL
+    for i, observation in enumerate(likelihood.model.observations):
+        own = (likelihood.observations.measurements.observation == i) & (kept > 1e-6)
+        squares = residuals.value[own] ** 2
+        freedom = kept[own] @ residuals.variance[own] - 1
+        rest = squares.sum() - (squares / kept[own]).max(initial=0)
+        if rest > FAR_TOO_LARGE * freedom > 0 and special.chdtrc(freedom, rest) < RARE:
+            believed = min(2 / freedom, 0.5) * observation.distribution.gaussian
+            level = max(level, _BLAME, believed)
+    return level
 
 
 def _replicates(residuals: Residuals, count: int, rng: np.random.Generator) -> Floats:
@@ -147,7 +169,7 @@ def _judged(found: Floats, least: Floats) -> tuple[Floats, Floats]:
     return np.where(large, special.log_ndtr(-normal), 0), alike
 
 
-def ode_misfit(states: tuple[str, ...], loosened: bool) -> list[Finding]:
+def ode_misfit(states: list[str], loosened: bool) -> list[Finding]:
     if not states:
         return []
     effect = (

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from odecomp.arrays import Floats, Ints
+from odecomp.arrays import Bools, Floats, Ints
 from odecomp.inference.solution import Solution
 from odecomp.likelihood.adhesion import relative_levels
 from odecomp.likelihood.adjoint import Adjoint
@@ -15,6 +15,12 @@ from odecomp.solver.batch import Values
 
 #: Differences have some seven digits, so a direction that adds a smaller share is rounding error.
 _DEPENDENT = 1e-6
+#: Residuals under this share of the predictions are rounding error.
+_NOISE_FREE = 1e-7
+#: A ratio of variances, and a chance, beyond which residuals are not those of the stated noise.
+FAR_TOO_LARGE, RARE = 1.5, 1e-4
+#: Below this share of the stated variance, whatever pattern they have does not matter.
+_FAINT = 0.1
 
 
 @dataclass(frozen=True)
@@ -70,9 +76,13 @@ class Residuals:
     value: Floats
     #: How fast each falls as its location rises.
     weight: Floats
+    #: Before the projection, and under the stated noise.
+    variance: Floats
     #: A variance that a row has though it may not show it, as a count of 0 or a censored row.
     hidden: Floats
     projection: Projection
+    #: For each observation. One without noise has its `value` and `hidden` set to 0.
+    noisy: Bools
 
     @cached_property
     def adjoint(self) -> Adjoint:
@@ -90,10 +100,17 @@ def residuals_of(exact: Solution) -> Residuals:
         variance[own], grain[own] = deviation**2 / rows.weight[own], family.grain**2
     unit, share = np.sqrt(variance + grain), details[ON_LOCATION] * variance
     value, weight = details[BY_LOCATION] * variance / unit, share / unit
-    hidden = variance / unit**2 * np.where(rows.censored, share, grain / unit**2)
-    value, weight, hidden, slopes = (
-        np.where(np.isfinite(x), x, 0) for x in (value, weight, hidden, slopes * weight[:, None])
-    )
+    hidden = np.where(rows.censored, share, grain / unit**2) * variance / unit**2
+    parts = value, weight, share * variance / unit**2, hidden, slopes * weight[:, None]
+    value, weight, variance, hidden, slopes = (np.where(np.isfinite(x), x, 0) for x in parts)
     projection = Projection.off(slopes, exact.target.effects.size, likelihood.first_row)
     value = projection(value[:, None])[:, 0]
-    return Residuals(likelihood, exact.values(), details, states, value, weight, hidden, projection)
+    least = _FAINT * variance * projection.kept
+    least += np.nan_to_num(_NOISE_FREE * weight * details[LOCATION], posinf=0, neginf=0) ** 2
+    count = len(likelihood.model.observations)
+    noisy = np.bincount(rows.observation, value**2 - least, count) > 0
+    value, hidden = value * noisy[rows.observation], hidden * noisy[rows.observation]
+    return Residuals(
+        likelihood, exact.values(), details, states, value, weight, variance, hidden, projection,
+        noisy,
+    )  # fmt: skip
