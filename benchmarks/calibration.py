@@ -69,31 +69,53 @@ PROBLEMS = {
 }  # fmt: skip
 
 
-def calibration(name: str, replicates: int, seed: int = 0) -> list[Row]:
-    """Kolmogorov and Smirnov's test that each parameter's ranks are uniform."""
+@dataclass(frozen=True)
+class Replicate:
+    truth: np.ndarray
+    #: As (parameter, draw).
+    draws: np.ndarray
+    converged: bool
+
+
+def replicated(name: str, count: int, seed: int = 0) -> list[Replicate]:
     problem, rng = PROBLEMS[name], np.random.default_rng(seed)
     priors = [f"{n} ~ lognormal(log({m}), {s})" for n, (m, s) in problem.priors.items()]
     model = oc.compile("\n".join([problem.equations, *priors]))
     medians, spreads = np.transpose([*problem.priors.values()])
-    ranks, unsettled = np.empty((replicates, len(priors))), 0
-    for number in range(replicates):
+    found = []
+    for number in range(count):
         truth = medians * np.exp(spreads * rng.standard_normal(len(priors)))
         result = oc.sample(model, problem.data(rng, *truth), seed=number, workers=1, progress=False)
         draws = np.array([result.draws["posterior"][n].values.ravel() for n in problem.priors])
-        ranks[number] = (draws < truth[:, None]).mean(axis=1)
-        unsettled += not result.converged
-    p_values = stats.kstest(ranks, "uniform").pvalue
+        found.append(Replicate(truth, draws, result.converged))
+    return found
+
+
+def calibration(name: str, replicates: list[Replicate]) -> list[Row]:
+    """Two tests that each parameter's ranks are uniform.
+
+    Kolmogorov and Smirnov's sees a shift but hardly a wrong width. That shows in the sum of the
+    ranks' squared normal scores, which is chi-squared (Cook, Gelman and Rubin, 2006).
+    """
+    count = len(replicates)
+    ranks = np.array(
+        [((r.truth > r.draws.T).sum(axis=0) + 0.5) / (r.draws.shape[1] + 1) for r in replicates]
+    )
+    squares = np.square(stats.norm.ppf(ranks)).sum(axis=0)
+    width = 2 * np.minimum(stats.chi2.sf(squares, count), stats.chi2.cdf(squares, count))
+    shift = stats.kstest(ranks, "uniform").pvalue
     return [
         {
             "model": name,
             "parameter": parameter,
-            "replicates": replicates,
-            "not converged": unsettled,
-            "95% covers": float(100 * np.mean(np.abs(own - 0.5) < 0.475)),
-            "p": float(p),
-            "met": bool(p > FALSE_ALARM / len(priors)),
+            "replicates": count,
+            "not converged": sum(not r.converged for r in replicates),
+            "95% covers": float(100 * np.mean(np.abs(ranks[:, i] - 0.5) < 0.475)),
+            "p, shift": float(shift[i]),
+            "p, width": float(width[i]),
+            "met": bool(min(shift[i], width[i]) > FALSE_ALARM / (2 * len(shift))),
         }
-        for parameter, own, p in zip(problem.priors, ranks.T, p_values, strict=True)
+        for i, parameter in enumerate(PROBLEMS[name].priors)
     ]
 
 
@@ -155,9 +177,9 @@ def trajectory_errors(replicates: int, seed: int = 0) -> list[Row]:
 
 def run() -> list[Row]:
     return [
-        *calibration("affine", 500),
-        *calibration("nonlinear", 400),
-        *calibration("population", 200),
+        *calibration("affine", replicated("affine", 500)),
+        *calibration("nonlinear", replicated("nonlinear", 400)),
+        *calibration("population", replicated("population", 200)),
         *(function_errors(name, 200) for name in VARYING),
         *trajectory_errors(100),
     ]

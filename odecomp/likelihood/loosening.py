@@ -11,6 +11,7 @@ from odecomp.likelihood.condensing import condensed
 from odecomp.likelihood.likelihood import Likelihood
 from odecomp.likelihood.numerics import Numerics
 from odecomp.likelihood.observations import Observations, observations_of
+from odecomp.likelihood.profiling.marginalise import work_cells
 from odecomp.likelihood.profiling.mesh import Keys, build_mesh, keys, smooth_splines, tied_splines
 from odecomp.likelihood.profiling.slack import Slack
 from odecomp.numerics.splines import DEFAULT_ORDER
@@ -21,7 +22,9 @@ ROUGH = Resolution(1e-3)
 ROUGH_ORDER = 3
 #: Rough slack stops within 0.03 standard deviations of its best curve.
 _ROUGH_GAIN = 1e-3
-_MOST_KINKS = 3000
+_FEWEST_KINKS, _MOST_KINKS = 50, 3000
+#: About a gigabyte.
+_MOST_CELLS = 16_000_000
 
 
 def has_closed_form(likelihood: Likelihood) -> bool:
@@ -30,6 +33,13 @@ def has_closed_form(likelihood: Likelihood) -> bool:
     if solver.knots is None or solver.timeline.moves or solver.dataset.doses.steady.any():
         return False
     return solver.kernel.linear and solver.kernel.gaussian
+
+
+def has_room(likelihood: Likelihood) -> bool:
+    """Whether slack fits in memory. Its bands grow with the square of the number of states."""
+    program, rows = likelihood.solver.program, np.diff(likelihood.observations.times.first).max()
+    size = np.clip(rows, _FEWEST_KINKS, _MOST_KINKS) * (ROUGH_ORDER - 1) * program.states
+    return work_cells(program, 0, size, ROUGH_ORDER) < _MOST_CELLS
 
 
 def with_slack(likelihood: Likelihood, numerics: Numerics, reference: Values) -> Likelihood:

@@ -6,16 +6,18 @@ Watson's, for fast ones. Both are judged by the wild bootstrap (Wu, 1986): the s
 random signs, which keep their skew, outliers and changing size but lose their order.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-import sympy
 from scipy import sparse, special
 
-from odecomp.arrays import Floats
+from odecomp.arrays import Bools, Floats
 from odecomp.inference.checks.findings import listed
 from odecomp.inference.checks.residuals import FAR_TOO_LARGE, RARE, Residuals
 from odecomp.inference.outcome import Finding
+from odecomp.inference.solution import Solution
+from odecomp.likelihood.residuals import serial_correlations
 from odecomp.numerics.batches import length, parts
 
 #: The chance of a false alarm that is aimed at. It is low because slack makes `sample` slow.
@@ -27,7 +29,7 @@ DOUBT = 0.05
 _BLAME = 0.02
 _FEW, _MANY = 32, 512
 #: Rows times replicates that are held at once, and that are worth drawing in all.
-_AT_ONCE, _IN_ALL = 100_000, 2_000_000
+_AT_ONCE, _IN_ALL = 100_000, 500_000
 #: Among many subjects, the bootstrap's small biases become significant. So a score must also exceed
 #: its mean by this share, and a serial correlation by this much.
 _LEAST_EXCESS, _LEAST_CORRELATION = 0.2, 0.1
@@ -41,36 +43,42 @@ _UNMEASURED = 0.8
 class Verdict:
     """The tests are those of the equations, and then those of the observations."""
 
+    states: tuple[str, ...]
     #: The log of each test's chance under sound equations, allowing for their number.
     log_chance: Floats
     #: (test, test): the correlations between their replicates.
     alike: Floats
     #: (equation, observation): whether it reads that state.
-    reads: Floats
+    reads: Bools
     #: For each equation, the adhesion that one step of Fisher scoring from infinity reaches.
-    adhesion: Floats
+    adhesion: dict[str, float]
     level: float
 
-    def rejected(self, candidates: list[int], loose: list[int], level: float = 0) -> list[int]:
-        """The fewest equations that answer for every failed test, if possible the `loose` ones."""
-        d = len(self.reads)
+    def ranked(self, candidates: Sequence[str]) -> list[str]:
+        """The likeliest culprit first."""
+        discount = np.where(self.reads.any(axis=1), 1, _UNMEASURED)
+        rank = dict(zip(self.states, self.log_chance[: len(discount)] * discount, strict=True))
+        return sorted(candidates, key=rank.__getitem__)
+
+    def rejected(
+        self, candidates: Sequence[str], first: Sequence[str] = (), level: float = 0
+    ) -> list[str]:
+        """The fewest equations that answer for every failed test, if possible from the `first`."""
+        failed, d = self.log_chance < np.log(max(level, self.level)), len(self.states)
+        # Drifting rows accuse the states that they measure.
+        accused = failed[:d] | (self.reads @ failed[d:])
         chosen: list[int] = []
-        failed = self.log_chance < np.log(max(level, self.level))
-        # Drifting rows accuse the states that they measure, unless a score says more.
-        accused = failed[:d] | (self.reads @ failed[d:] > 0)
-        rank = self.log_chance[:d] * np.where(self.reads.any(axis=1), 1, _UNMEASURED)
-        order = sorted(candidates, key=lambda k: (k not in loose, rank[k]))
-        for k in order:
+        for state in sorted(self.ranked(candidates), key=lambda state: state not in first):
+            k = self.states.index(state)
             if accused[k] and not (self.alike[k].take(chosen) > _ALIKE).any():
                 chosen.append(k)
-        return chosen
+        return [self.states[k] for k in chosen]
 
 
 def score_test(residuals: Residuals) -> Verdict:
     model, rng = residuals.likelihood.model, np.random.default_rng(0)
-    reads = np.zeros((len(model.states), len(model.observations)))
-    for column, observation in zip(reads.T, model.observations, strict=True):
-        column[:] = [sympy.Symbol(s) in observation.location.free_symbols for s in model.states]
+    read = [{symbol.name for symbol in o.location.free_symbols} for o in model.observations]
+    reads = np.array([[state in names for names in read] for state in model.states])
     statistics = _Statistics(residuals)
     columns = _replicates(residuals, _FEW, rng)
     columns[:, 0] = residuals.value
@@ -79,13 +87,24 @@ def score_test(residuals: Residuals) -> Verdict:
     level = _level(residuals)
     if log_chance.min() < np.log(DOUBT + level):
         rows = len(residuals.value)
-        count = int(np.clip(_IN_ALL // rows // _FEW * _FEW, 4 * _FEW, _MANY))
+        count = int(np.clip(_IN_ALL // rows // _FEW * _FEW, 3 * _FEW, _MANY))
         more = (_replicates(residuals, length(p), rng) for p in parts(count, rows, _AT_ONCE, _FEW))
         found = np.hstack([found, *map(statistics, more)])
         log_chance, alike = _judged(found, statistics.least)
     log_chance += np.log(len(alike) ** 2 / np.square(alike).sum())
     scores, spread = found[: len(reads), 0], found[: len(reads), 1:].std(axis=1)
-    return Verdict(log_chance, alike, reads, spread / (2 * np.fmax(scores / spread, 2)), level)
+    steps = (spread / (2 * np.fmax(scores / spread, 2))).tolist()
+    adhesion = dict(zip(model.states, steps, strict=True))
+    return Verdict(model.states, log_chance, alike, reads, adhesion, level)
+
+
+def drifting(loose: Solution, verdict: Verdict, candidates: list[str]) -> list[str]:
+    """The candidates whose rows are still serially correlated, though the curves have slack."""
+    likelihood = loose.likelihood
+    found, errors = serial_correlations(likelihood.observations, likelihood.details(loose.values()))
+    drifts = np.zeros(verdict.reads.shape[1], bool)
+    drifts[: len(found)] = found > np.maximum(-special.ndtri(RARE) * errors, _LEAST_CORRELATION)
+    return [s for s in candidates if verdict.reads[verdict.states.index(s)] @ drifts]
 
 
 def _level(residuals: Residuals) -> float:
@@ -169,18 +188,20 @@ def _judged(found: Floats, least: Floats) -> tuple[Floats, Floats]:
     return np.where(large, special.log_ndtr(-normal), 0), alike
 
 
-def ode_misfit(states: list[str], loosened: bool) -> list[Finding]:
+def ode_misfit(states: list[str], loosened: bool, roomy: bool = True) -> list[Finding]:
     if not states:
         return []
+    cure = '; adhesion="estimate" would allow for the misfit' if roomy else ", for want of memory"
     effect = (
-        "The curves were allowed to depart from it, which widens the intervals."
+        "The curves were allowed to depart too, which widens the intervals."
         if loosened
-        else 'The estimates assume it all the same; adhesion="estimate" would allow for the misfit.'
+        else f"The estimates assume no departure{cure}."
     )
+    what, its = ("equation", "its") if len(states) == 1 else ("equations", "their")
     return [
         Finding(
             "ode-misfit",
-            f"The data reject the equation for {listed(states)}: they depart from its solution "
+            f"The data reject the {what} for {listed(states)}: they depart from {its} solution "
             f"smoothly, by more than noise would. {effect} Look for a missing term or input, "
             "where the plot of the ODE residuals shows the departure.",
         )

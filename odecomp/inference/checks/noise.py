@@ -12,14 +12,15 @@ from odecomp.inference.outcome import Finding
 from odecomp.language.model import Observation
 from odecomp.likelihood.observations import Observations, observations_of
 from odecomp.likelihood.observe import LOCATION, SCALE
-from odecomp.numerics.batches import parts
 
 # Many rows make any flaw significant, so each must also be large enough to matter.
 #: The outliers' share of the sum of squares, the skewness, and the ratio of two variances.
 _LEAST_SHARE, _LEAST_SKEW, _LEAST_RATIO = 0.1, 0.5, 3.0
 #: A row that the fit all but passes through says nothing of the noise.
 _LEAST_KEPT = 0.1
-_FEWEST, _SHOWN, _AT_ONCE = 3, 5, 20_000
+_FEWEST, _SHOWN = 3, 5
+#: Of more rows, a sample of so many is judged, with the two extreme values.
+_MOST_ROWS = 20_000
 
 
 class _Scores(NamedTuple):
@@ -59,12 +60,17 @@ def _scores(residuals: Residuals) -> _Scores:
     likelihood, rng = residuals.likelihood, np.random.default_rng(0)
     rows, details = likelihood.observations, residuals.details[[LOCATION, SCALE]]
     kept, z = residuals.projection.kept, residuals.value
-    if (rows.measurements.weight != 1).any():  # condensed, so they are many and have no leverage
+    if condensed := (rows.measurements.weight != 1).any():
         rows = observations_of(likelihood.model, likelihood.dataset)
-        index = np.arange(len(rows.rows.time))
-        some = (likelihood.using(rows.take(index[p])) for p in parts(len(index), 1, _AT_ONCE))
-        details = np.hstack([part.details(residuals.values)[[LOCATION, SCALE]] for part in some])
-        kept, z = np.ones(len(index)), (rows.measurements.value - details[0]) / details[1]
+    value = rows.measurements.value
+    chosen = rng.random(len(value)) < _MOST_ROWS / len(value)
+    chosen[[value.argmin(), value.argmax()]] = True
+    rows = rows.take(np.flatnonzero(chosen))
+    if condensed:  # so many rows have no leverage
+        details = likelihood.using(rows).details(residuals.values)[[LOCATION, SCALE]]
+        kept, z = np.ones(chosen.sum()), (value[chosen] - details[0]) / details[1]
+    else:
+        details, kept, z = details[:, chosen], kept[chosen], z[chosen]
     measured = rows.measurements
     z = np.where(details[1] > 0, z / np.sqrt(kept), np.nan)
     for i, observation in enumerate(likelihood.model.observations):

@@ -30,7 +30,7 @@ from odecomp.inference.solution import BEHIND, Solution
 from odecomp.inference.targets.series import SeriesTarget
 from odecomp.likelihood.condensing import condense
 from odecomp.likelihood.likelihood import Likelihood
-from odecomp.likelihood.loosening import chosen_knots
+from odecomp.likelihood.loosening import chosen_knots, has_room
 from odecomp.likelihood.numerics import exact_likelihood
 from odecomp.solver.solver import Resolution
 
@@ -88,7 +88,7 @@ def _found(
         Dimensional(rough, scatter, _TOGETHER),
         Hopping(rough, scatter, _TOGETHER),
         horizons,
-        Adhesions(rough, scatter, horizons),
+        *[Adhesions(rough, scatter, horizons)] * has_room(rough.likelihood),
         Bounds(rough, scatter, _TOGETHER),
     ]
     plan = Search(rough, [*openers, *others], space.free)
