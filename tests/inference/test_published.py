@@ -48,7 +48,9 @@ def test_nist(shared, name):
     assert_summary(result, pairs(certified["parameters"]), 0.01, 0.02)
     assert_close(result, {"sigma_y": certified["residual_sd"]}, rel=1e-3)
     # Misra1a's residuals form one smooth arc. NIST's Misra1c leaves a third of their squares.
-    assert codes(result) == ["ode-misfit"] * (name == "Misra1a")
+    # MGH17's first row lies seven standard errors from the curve through its others.
+    expected = {"Misra1a": ["ode-misfit"], "MGH17": ["noise-misfit"]}
+    assert codes(result) == expected.get(name, [])
 
 
 def test_focus_a_has_one_phase_only(shared):
@@ -83,7 +85,7 @@ def test_focus_d(shared):
     expected = {"parent(0)": 99.598, "kp": 0.098698, "km": 0.0052607, "f": 0.51448}
     assert_close(result, expected, rel=1e-3)
     assert result.statistics["log_likelihood"] == pytest.approx(mkin["logLik"], abs=0.01)
-    assert codes(result) == []
+    assert codes(result) == ["noise-misfit"]  # the parent's scatter falls from about 5 to under 1
 
 
 @pytest.mark.parametrize("bounds", ["", "fA1 > 0; fB1 > 0; fA1 + fB1 < 1; 0 < fA2 < 1; kA2 > 0"])

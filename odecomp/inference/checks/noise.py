@@ -14,8 +14,9 @@ from odecomp.likelihood.observations import Observations, observations_of
 from odecomp.likelihood.observe import LOCATION, SCALE
 
 # Many rows make any flaw significant, so each must also be large enough to matter.
-#: The outliers' share of the sum of squares, the skewness, and the ratio of two variances.
-_LEAST_SHARE, _LEAST_SKEW, _LEAST_RATIO = 0.1, 0.5, 3.0
+#: The outliers' share of the squares, which widens the noise by a tenth; the skewness; and the
+#: ratio of two variances.
+_LEAST_SHARE, _LEAST_SKEW, _LEAST_RATIO = 0.2, 0.5, 3.0
 #: A row that the fit all but passes through says nothing of the noise.
 _LEAST_KEPT = 0.1
 _FEWEST, _SHOWN = 3, 5
