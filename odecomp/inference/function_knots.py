@@ -9,6 +9,7 @@ import numpy as np
 from odecomp.arrays import Floats
 from odecomp.engines.mcmc.arguments import MOST_DIMENSIONS
 from odecomp.inference.adaptive_penalties import Candidate, Drift, Regression, averaged
+from odecomp.inference.refinement import signal_of
 from odecomp.inference.smoothing_penalties import ridge_of
 from odecomp.inference.solution import Solution
 from odecomp.language.limits import MAX_SMOOTH_KNOTS
@@ -33,6 +34,8 @@ _IN_TIME, _IN_FREQUENCY = Drift(1.5, 3.0), Drift(0.7, 2.0)
 #: The chance that white residuals show a cycle, which costs only a needless trial.
 _FALSE_CYCLE = 0.01
 _KNOTS_A_CYCLE = 3
+#: As a share of the data. Derivatives have seven digits, and so many weights would fit their error.
+_LEAST_NOISE = 2e-6
 #: Waves of all the frequencies that the rows resolve could pass for noise, which keeps the highest.
 _WAVES_A_TIME = 0.75
 
@@ -60,7 +63,7 @@ def grown(solution: Solution, name: str) -> Grown:
     wanted, finer = max(_KNOTS_A_CYCLE * cycles, (3 if first else 1.5) * basis.knots), basis
     while finer.knots < wanted and finer.doubled().knots <= most:
         finer = finer.doubled()
-    if first and finer is basis:
+    if (first and finer is basis) or _is_exact(solution):
         return Grown(None, False)
 
     fine = _regression(solution, name, finer)
@@ -81,7 +84,9 @@ def grown(solution: Solution, name: str) -> Grown:
     roughness = float(np.linalg.norm(finer.sizes[2:] * wiggles[:, 0]))
     shapes = np.column_stack([finer.shapes[:, :2], finer.shapes[:, 2:] @ wiggles / roughness])
     solution = _rebased(solution, name, finer, shapes[:, : _most_weights(solution, name)])
-    target = solution.target.over(solution.space.fixing({roughness_name(name): roughness}))
+    space = solution.space.fixing({roughness_name(name): roughness})
+    floors = {c.name: {"floor": _LEAST_NOISE * c.size} for c in space.coordinates if c.floor}
+    target = solution.target.over(space.changed(floors))
     return Grown(solution.of(target), bool(evidence > needed))
 
 
@@ -89,6 +94,12 @@ def _adapted(regression: Regression, basis: FunctionBasis, times: int) -> Candid
     waves = basis.waves[..., : int(_WAVES_A_TIME * times)]
     uneven = [(basis.bends, _IN_TIME), (waves, _IN_FREQUENCY)]
     return averaged([regression.even(), *(regression.uneven(*each) for each in uneven)])
+
+
+def _is_exact(solution: Solution) -> bool:
+    """Whether the fit leaves so little that the derivatives' error would pass for wiggles."""
+    signal = signal_of(solution.likelihood.details(solution.values()))
+    return _LEAST_NOISE * signal > np.sqrt(solution.likelihood.observations.measured)
 
 
 def _most_weights(solution: Solution, name: str) -> int | None:
@@ -123,7 +134,8 @@ def _regression(solution: Solution, name: str, basis: FunctionBasis) -> Regressi
     """On one function's wiggles, with all other unknowns integrated out."""
     function = [shape.name for shape in solution.space.functions].index(name)
     # Differences along shapes that are all of one size lose the fewest digits.
-    ridge, _ = ridge_of(_rebased(solution, name, basis, basis.shapes / basis.sizes))
+    rebased = _rebased(solution, name, basis, basis.shapes / basis.sizes)
+    ridge, _ = ridge_of(rebased, heed_priors=False)  # the present noise may be mostly signal
     return ridge.regression(solution.space.log_penalties, function).on(np.diag(basis.sizes[2:]))
 
 

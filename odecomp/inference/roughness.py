@@ -16,6 +16,8 @@ from odecomp.numerics.covariance import inverse
 from odecomp.parameters import roughness_name
 
 _ROUNDS = 40
+#: Changes in the degrees of freedom: what ends the choice of penalties, and what is tolerable.
+_STILL, _STEADY = 0.01, 0.3
 
 
 def with_roughness(solution: Solution, method: str) -> Solution:
@@ -40,16 +42,18 @@ def _smoothed(solution: Solution, method: str, penalties: Floats, free: Bools) -
     """With the `free` functions' log penalties chosen, and the degrees of freedom spent."""
     names = [roughness_name(shape.name) for shape in solution.space.functions]
     noise, before = solution.space.having("noise"), np.array(np.inf)
+    enough = _STILL if free.any() else _STEADY
     for _ in range(_ROUNDS):
         ridge, mean = ridge_of(solution)
         penalties = ridge.best_penalties(method, penalties, free)
         step, change, freedom = ridge.solve(penalties)
         moved = np.abs(freedom - before).sum()
-        if moved < 0.01 or (moved < np.inf and solution.progress.interrupted):
+        if moved < enough or (moved < np.inf and solution.progress.interrupted):
             break
         # The noise scale that goes with these penalties, relative to the present one.
         left = max(ridge.rows - freedom.sum(), 0.9)
         scale = 1 if ridge.squares is None else np.sqrt(max(ridge.squares + change, 1e-8) / left)
+        scale = max(scale, np.exp(solution.space.box.lower - solution.best)[noise].max(initial=0))
 
         start = solution.best.copy()
         if is_regression(solution.target):
@@ -64,7 +68,7 @@ def _smoothed(solution: Solution, method: str, penalties: Floats, free: Bools) -
         penalties = penalties - 2 * np.log(scale)
     solution = solution.polished(free=~noise)
     solution = replace(
-        solution, optima=replace(solution.optima, converged=converged & (moved < 0.3))
+        solution, optima=replace(solution.optima, converged=converged & (moved < _STEADY))
     )
     spent_on = {
         f"df({shape.name})": float(2 + freedom[row].sum())

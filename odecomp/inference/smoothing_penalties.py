@@ -15,6 +15,8 @@ _GRID = np.linspace(0, -36, 145)
 _SWEEPS, _SETTLED = 12, 0.05
 #: An eigenvalue below this share of the greatest is rounding error.
 _UNSEEN = 1e-13
+#: The share of the squares that a regression must leave. Data with no noise have no optimum else.
+_LEAST_LEFT = 1e-3
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,8 @@ class Ridge:
             return Regression(design, response, 0.0, None)
         best = path.start + moves @ (response / sizes)
         left = self.squares + self.change(best - self.point) + best**2 @ path.held
-        return Regression(design, response, max(float(left), 0), self.spare - 2)
+        # Two rows fewer tilt a level likelihood away from curves through every row.
+        return Regression(design, response, max(left, _LEAST_LEFT * self.squares), self.spare - 2)
 
     @property
     def spare(self) -> float:
@@ -71,8 +74,11 @@ class Ridge:
         return (step * (2 * self.gradient + step @ self.information)).sum(axis=-1)
 
 
-def ridge_of(solution: Solution) -> tuple[Ridge, Bools]:
-    """About the best optimum; and which entries of a point are the mean's."""
+def ridge_of(solution: Solution, heed_priors: bool = True) -> tuple[Ridge, Bools]:
+    """About the best optimum; and which entries of a point are the mean's.
+
+    The noise's scale counts as known if it has a prior, and that is to be heeded.
+    """
     target, space, point = solution.target, solution.space, solution.best
     _, (gradient,), (information,), _ = target.misfit(point[None])
     _, (pull,), (bend,), _ = space.prior(point[None])
@@ -82,7 +88,8 @@ def ridge_of(solution: Solution) -> tuple[Ridge, Bools]:
 
     rows, squares = solution.likelihood.observations.measurements, None
     noise = [c for c in space.coordinates if c.role == "noise"]
-    if target.smooth and noise and not any(c.prior for c in noise) and target.likelihood.gaussian:
+    known = not noise or (heed_priors and any(c.prior for c in noise))
+    if target.smooth and not known and target.likelihood.gaussian:
         details = solution.likelihood.details(target.values_at(point))
         each = row_squares(solution.likelihood.observations, details)
         squares = None if rows.censored.any() else float(each.sum())
