@@ -59,7 +59,9 @@ def misfit_of(outcome: Outcome, states: list[str]) -> Misfit:
     gain = np.maximum(logs - exact.log_likelihood(values, 1).sum(), 0)
     gamma = np.outer(threshold, np.full(len(loosened), TIGHT))
     share, each = _noise_share(dataset, details), np.arange(len(states))
-    gamma[loosened, each] = best * max(share, 1.0) ** 2  # slack may have taken noise for signal
+    # share² smooths as if the noise were right. Where a misfit has inflated it, that hides the
+    # term among wiggles, and 1 shrinks the term by half, so their geometric mean is taken.
+    gamma[loosened, each] = best * max(share, share**2, 0.01)
     named = values | dict(zip(map(adhesion_name, outcome.model.states), gamma, strict=True))
     bins = _between_visits(dataset, nodes.time)
     weighting = np.sqrt(weight[:, None] * gamma[loosened, each])

@@ -67,7 +67,7 @@ def test_the_ode_residual_finds_a_missing_inflow(pulsed, series):
     estimate = oc.fit("dx = -0.4*x; x(0) = 10; y ~ normal(x, s)", pulsed)
     misfit = misfit_of(estimate.outcome, ["x"])
     during, apart = abs(misfit.time - 5) < 0.6, abs(misfit.time - 5) > 2
-    assert 0.7 < misfit.residual[0, during].mean() < 2.3
+    assert misfit.residual[0, during].mean() == pytest.approx(2, abs=0.6)
     assert (misfit.residual[0, during] > 2.5 * misfit.chance[0, during]).all()
     assert abs(misfit.residual[0, apart]).mean() < 0.3
     sound = misfit_of(series.outcome, ["x"])

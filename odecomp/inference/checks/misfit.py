@@ -25,8 +25,8 @@ LEVEL = 2e-3
 #: A first few replicates settle any chance above this (Besag and Clifford, 1991).
 DOUBT = 0.05
 
-#: The level where the residuals are too large for the stated noise, so that something is wrong.
-_BLAME = 0.02
+#: The highest level where the residuals are too large for the noise, by whether that is Gaussian.
+_BLAME = {False: 0.02, True: 0.5}
 _FEW, _MANY = 32, 512
 #: Rows times replicates that are held at once, and that are worth drawing in all.
 _AT_ONCE, _IN_ALL = 100_000, 500_000
@@ -110,8 +110,8 @@ def drifting(loose: Solution, verdict: Verdict, candidates: list[str]) -> list[s
 def _level(residuals: Residuals) -> float:
     """If the residuals are too large even without the worst, the noise or an equation is wrong.
 
-    Counts are often overdispersed. But a standard deviation that was written down is believed, and
-    the more so the fewer the rows, which cannot show that a departure is smooth.
+    The fewer the rows, the less they can show that a departure is smooth, and the less is asked.
+    A standard deviation that was written down is believed, but counts are often overdispersed.
     """
     likelihood, kept, level = residuals.likelihood, residuals.projection.kept, LEVEL
     for i, observation in enumerate(likelihood.model.observations):
@@ -120,8 +120,7 @@ def _level(residuals: Residuals) -> float:
         freedom = kept[own] @ residuals.variance[own] - 1
         rest = squares.sum() - (squares / kept[own]).max(initial=0)
         if rest > FAR_TOO_LARGE * freedom > 0 and special.chdtrc(freedom, rest) < RARE:
-            believed = min(2 / freedom, 0.5) * observation.distribution.gaussian
-            level = max(level, _BLAME, believed)
+            level = max(level, min(2 / freedom, _BLAME[observation.distribution.gaussian]))
     return level
 
 
