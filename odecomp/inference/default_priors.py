@@ -39,7 +39,7 @@ def with_default_priors(solution: Solution) -> Solution:
     if lacking:
         free = solution.of(solution.target.over(replace(space, leashed=False)))
         before = free.target.log_density(solution.best[None])[0]
-        free = free.polished(solution.best[None])
+        free = free.polished(solution.best[None], iterations=300 if free.target.smooth else 10)
         changes, profiled = _defaults(free, lacking)
         if profiled.better is not None or -free.optima.value[0] > before + 1:
             starts = np.vstack([starts, free.best if profiled.better is None else profiled.better])
@@ -55,15 +55,15 @@ def _defaults(
     values, slopes = space.slopes(free.best)
     errors = free.errors()[: len(slopes)] * slopes
     estimates, sds = (dict(zip(space.names, x, strict=True)) for x in (values, errors))
-    # Where a profile is costly, it is kept for standard errors too vast to believe.
     cheap, doubted = is_cheap(free), []
     for c in lacking:
         scale = c.scale if c.linear else abs(estimates[c.name])
-        if not sds[c.name] < (_ROUGH / 2 * scale if cheap else max(scale, c.size)):
+        sharp = sds[c.name] < (_ROUGH / 2 * scale if cheap else max(scale, c.size))
+        if not sharp and (cheap or c.role == "parameter"):
             doubted.append(c.name)
-    profiled = Intervals()
-    if doubted:
-        profiled = profile_intervals(free, _SUPPORTED, names=doubted, quadratic=_ROUGH)
+    # Where profiles are costly, only check whether a vast error is that of a straight ridge.
+    asked = [c.name for c in lacking if c.name in doubted and (cheap or c.lower < 0 < c.upper)]
+    profiled = profile_intervals(free, _SUPPORTED, float(cheap), asked, _ROUGH)
     changes: dict[str, dict[str, Any]] = {}
     for c in lacking:
         estimate, sd, ends = estimates[c.name], sds[c.name], profiled.ends.get(c.name)
@@ -93,7 +93,7 @@ def _default(
         return NumericPrior("loguniform" if 0 < _DECADES * low <= high else "uniform", (low, high))
     least, most = (abs(np.clip(0, *ends)), max(map(abs, ends))) if ends else (np.inf, np.inf)
     if coordinate.role == "spread":
-        return NumericPrior("halfnormal", (max(size, 2 * min(least, estimate)),))
+        return NumericPrior("halfnormal", (max(size, 2 * least),))
     if coordinate.linear and most == np.inf:
         centre = np.clip(coordinate.centre, *ends) if ends else estimate
         return NumericPrior("normal", (centre, _WIDE_LOG * size))
@@ -106,7 +106,7 @@ def _default(
     if coordinate.role == "noise" and low == 0 and most < np.inf:
         return NumericPrior("halfnormal", (max(_WIDE * reach, 3 * size),))
     if low == 0 and 0 < least < most < np.inf:
-        width = _WIDE_LOG * max(np.log(most / least) / (2 * _SUPPORTED.t), 1)
+        width = _WIDE_LOG * max(np.log(min(most / estimate, estimate / least)) / _SUPPORTED.t, 1)
         return NumericPrior("lognormal", (float(np.log(estimate)), width))
     if low == 0:
         return NumericPrior("lognormal", (float(np.log(reach)), _WIDE_LOG))

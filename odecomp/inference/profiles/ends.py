@@ -26,9 +26,10 @@ class Cutoff:
     freedom: float = np.inf
 
     @staticmethod
-    def at(level: float, freedom: float, noise_held: bool = False) -> "Cutoff":
+    def at(level: float, freedom: float, profiled: bool = True) -> "Cutoff":
+        """`profiled` says that the freedom is that of a noise which follows the profile."""
         t = float(special.stdtrit(freedom, (1 + level) / 2))
-        return Cutoff(t, np.inf if noise_held else freedom)
+        return Cutoff(t, freedom if profiled else np.inf)
 
     @property
     def rise(self) -> float:

@@ -1,7 +1,6 @@
 """Intervals from the profile likelihood, wherever Wald's would mislead."""
 
 import logging
-from collections.abc import Collection
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -30,7 +29,7 @@ _WORK = 1e8
 #: A slot is opened only if the work left would pay for about so many evaluations.
 _EVALUATIONS = 20
 #: What a population may spend, which is enough for a few unknowns.
-_COSTLY_EVALUATIONS = 150
+_COSTLY_EVALUATIONS = 160
 #: A parameter that can rise so many times over to meet its bound has no limit but that bound.
 _HUNDREDFOLD = 100.0
 #: An unknown that is known to this share of a large step sees no curvature, only rounding error.
@@ -60,7 +59,7 @@ def intervals_of(solution: Solution, freedom: float, level: float, effort: float
     """
     target, space = solution.target, solution.space
     if is_cheap(solution):
-        return profile_intervals(solution, Cutoff.at(level, freedom, space.noise_held), effort)
+        return profile_intervals(solution, Cutoff.at(level, freedom, not space.noise_held), effort)
     rows, subjects = target.likelihood.observations.measured, target.effects.subjects
     if not isinstance(target, PopulationTarget) or rows > subjects * target.effects.size:
         return Intervals()
@@ -69,23 +68,24 @@ def intervals_of(solution: Solution, freedom: float, level: float, effort: float
         solution = solution.of(
             MarginalTarget(target.likelihood, space, target.effects, hints=hints)
         )
-    left = max(subjects - space.having("parameter").sum(), 1)
+    cutoff = Cutoff.at(level, max(subjects - space.having("parameter").sum(), 1), profiled=False)
     names = [c.name for c in space.coordinates if c.role == "noise"]
-    return profile_intervals(solution, Cutoff.at(level, left, True), effort, names)
+    return profile_intervals(solution, cutoff, effort, names)
 
 
 def profile_intervals(
     solution: Solution,
     cutoff: Cutoff,
     effort: float = 1.0,
-    names: Collection[str] | None = None,
+    names: list[str] | None = None,
     quadratic: float = _QUADRATIC,
 ) -> Intervals:
     """Of the `names`, or of all unknowns and definitions, about the best optimum.
 
     Wald's ends may be off by the share `quadratic`, and the others are sought to half of that.
+    With no `effort` they are only checked.
     """
-    if solution.progress.interrupted or not (solution.errors() > _SHARP).any():
+    if names == [] or solution.progress.interrupted or not (solution.errors() > _SHARP).any():
         return Intervals()
     space, quantities, precision = solution.space, Quantities.of(solution.target), quadratic / 2
     estimates, sds, tangents = linearised(solution, quantities)
@@ -107,7 +107,9 @@ def profile_intervals(
     ranked = sorted(zip(errors, pairs, strict=True), reverse=True)
     doubtful = [name for error, name in ranked if error > quadratic]
     sought = [end for name in doubtful for end in pairs[name]]
-    better = _followed(solution, quantities, sought, effort, precision) if sought else None
+    better = (
+        _followed(solution, quantities, sought, effort, precision) if sought and effort else None
+    )
 
     every = {name: (low.value, high.value) for name, (low, high) in pairs.items()}
     unfinished = {end.side.axis.name for end in sought if end.distance is None}
@@ -177,7 +179,7 @@ def _followed(
     paths = Paths(solution, quantities, _TOLERANCE)
     budget = effort * _WORK * (solution.space.size + 5)
     if solution.target.effects.size:  # it reports no work, and each evaluation is an optimisation
-        budget = _COSTLY_EVALUATIONS * paths.price
+        budget = effort * _COSTLY_EVALUATIONS * paths.price
     while ends and (count := int((budget - paths.work) / (_EVALUATIONS * paths.price))) > 0:
         paths.follow(ends[:count], budget)
         ends = ends[count:]
