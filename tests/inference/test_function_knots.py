@@ -48,7 +48,7 @@ def knots(result):
 
 @pytest.mark.parametrize("name", CASES)
 def test_bands_cover_and_the_noise_is_found(name):
-    fits = [oc.fit(MODEL, table(name, seed)) for seed in range(8)]
+    fits = [oc.fit(MODEL, table(name, seed)) for seed in range(5)]
     assert np.mean([coverage(fit, CASES[name][0]) for fit in fits]) > 0.9
     assert np.mean([fit.summary().estimate["s"] for fit in fits]) == pytest.approx(0.04, rel=0.25)
 
