@@ -27,8 +27,9 @@ log = logging.getLogger(__name__)
 #: Finer knots matter if they gain so many nats of restricted likelihood. Smooth functions seldom
 #: gain one by chance. Later trials are kept in any case, and their gain only asks for another.
 _FIRST_GAIN, _LATER_GAIN = 1.0, 2.0
-#: A fit that spends this share of the first basis may be straining after a step or a pulse.
-_CROWDED = 0.6
+#: Shares of the first basis that a fit spends. At the first it may be straining after a step or a
+#: pulse. At the second the knots do the penalty's work, and the bands know nothing of their bias.
+_CROWDED, _FULL = 0.6, 0.82
 #: The variance must rise by many e-folds within a few knots of a jump. A spectrum is gentler.
 _IN_TIME, _IN_FREQUENCY = Drift(1.5, 3.0), Drift(0.7, 2.0)
 #: The chance that white residuals show a cycle, which costs only a needless trial.
@@ -69,9 +70,9 @@ def grown(solution: Solution, name: str) -> Grown:
     fine = _regression(solution, name, finer)
     coarse = fine.on(finer.weights_of(basis)[2:, 2:])
     if first:
-        needed = coarse.even().evidence + _FIRST_GAIN
-        crowded = solution.statistics[f"df({name})"] > _CROWDED * basis.size
-        if not (cycles or crowded or fine.even().evidence > needed):
+        spent = solution.statistics[f"df({name})"] / basis.size
+        needed = -np.inf if spent > _FULL else coarse.even().evidence + _FIRST_GAIN
+        if not (cycles or spent > _CROWDED or fine.even().evidence > needed):
             return Grown(None, False)
     else:
         needed = np.inf if finer is basis else _adapted(coarse, basis, times).evidence + _LATER_GAIN
