@@ -39,12 +39,27 @@ def with_default_priors(solution: Solution) -> Solution:
     if lacking:
         free = solution.of(solution.target.over(replace(space, leashed=False)))
         before = free.target.log_density(solution.best[None])[0]
-        free = free.polished(solution.best[None], iterations=300 if free.target.smooth else 10)
+        free = _straightened(free.polished(solution.best[None], iterations=0))
+        free = free.polished(iterations=300 if free.target.smooth else 10)
         changes, profiled = _defaults(free, lacking)
         if profiled.better is not None or -free.optima.value[0] > before + 1:
-            starts = np.vstack([starts, free.best if profiled.better is None else profiled.better])
+            better = free.best if profiled.better is None else profiled.better
+            starts = np.vstack([starts, space.carried(free.space, better[None])])
     solution = _inside(solution, starts).over(space.changed(changes).unboxed()).polished()
     return replace(solution, unbounded=profiled.unbounded)
+
+
+def _straightened(solution: Solution) -> Solution:
+    """A signed coordinate that bends within its uncertainty bends the straight ridges too."""
+    space = solution.space
+    values, slopes = space.slopes(solution.best)
+    sds = solution.errors()[: len(slopes)] * slopes
+    changes = {
+        c.name: {"scale": np.clip(_WIDE * sd, c.scale, 1e3 * max(abs(value), c.scale))}
+        for c, value, sd in zip(space.coordinates, values, sds, strict=True)
+        if c.transform is ASINH and sd > c.scale
+    }
+    return solution.over(space.changed(changes)) if changes else solution
 
 
 def _defaults(
@@ -71,8 +86,10 @@ def _defaults(
             ends = tuple(wald(estimate, sd, _SUPPORTED.t, (c.lower, c.upper)))
         changes[c.name] = {"prior": _default(c, estimate, sd, ends)}
         if c.transform is ASINH and ends and np.isfinite(ends).all():
-            # A coordinate that bends within the posterior would bend its straight ridges too.
             changes[c.name]["scale"] = max(c.scale, min(2 * sd, ends[1] - ends[0]))
+            if c.name in doubted and not (c.bounded or c.name in profiled.ends):
+                # The likelihood is quadratic in the value itself, so the sampler moves that.
+                changes[c.name] |= {"linear": True, "centre": estimate, "scale": 2 * sd}
     return changes, profiled
 
 
