@@ -82,7 +82,8 @@ def traces(outcome: Outcome, names: Sequence[str]) -> list[tuple[Floats, Floats]
 
 def _revisited(outcome: Outcome) -> Solution:
     """At the outcome's optimum, by the stages of `fit`. One exact series needs no search."""
-    model, dataset, settings = outcome.model, outcome.dataset, outcome.settings
+    model, dataset = outcome.model, outcome.dataset
+    settings = {"estimator": "foce", **outcome.settings}  # the only one that earlier versions had
     estimates = {name: float(x[0]) for name, x in outcome.values.items()}
     options = ("adhesion", "knots", "order", "smoothing", "effort", "estimator")
     request = Request(False, **{name: settings[name] for name in options if name in settings})

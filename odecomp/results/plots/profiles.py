@@ -9,14 +9,14 @@ from odecomp.results.profiles import profiled_names
 
 def profiles(outcome: Outcome, view: View) -> Sheet:
     (names, page), sheet = view.paged(profiled_names(outcome)), Sheet()
-    best, fall = outcome.statistics["log_likelihood"], fall_at(outcome, view.level)
+    fall = fall_at(outcome, view.level)
     for axes, (value, logs) in zip(
         sheet.panels(names, "value"), traces(outcome, names), strict=True
     ):
-        axes.plot(value, logs - best, color=BLUE)
-        marks.dots(axes, value, logs - best, INK)
+        axes.plot(value, logs - logs.max(), color=BLUE)
+        marks.dots(axes, value, logs - logs.max(), INK)
         axes.axhline(-fall, color=GREY, linestyle="--", linewidth=1)
-        axes.set_ylim(-2.5 * fall, max(logs.max() - best, 0) + fall / 5)
+        axes.set_ylim(-2.5 * fall, fall / 5)
         if 0 < 20 * value[0] < value[-1]:
             marks.make_log(axes, "x", value)
     title = f"Profile log likelihoods, less their maximum, with the {100 * view.level:g}% cut-off"
