@@ -59,7 +59,11 @@ def with_slack(likelihood: Likelihood, numerics: Numerics, reference: Values) ->
     merged = bool((likelihood.observations.measurements.weight != 1).any())
     observations = observations_of(model, dataset) if merged else likelihood.observations
     if solver.knots is None:
-        wanted = np.concatenate([row_times(observations, _MOST_KINKS), wanted])
+        rows = row_times(observations, _MOST_KINKS)
+        if numerics.rough:  # a row within an interval stands in for the knot that ends it
+            wanted = np.sort(wanted)
+            wanted = wanted[np.diff(np.searchsorted(rows, wanted, "right"), prepend=0) == 0]
+        wanted = np.concatenate([rows, wanted])
     if merged and len(observations.rows.time) > 8 * numerics.splits * len(wanted):
         cuts = tied_splines(dataset, wanted, order, numerics.splits).points
         observations = condensed(model, dataset, observations, cuts, max(order, 6))
