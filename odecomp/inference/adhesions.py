@@ -101,6 +101,5 @@ def _loosening(
 
 
 def _start(verdict: Verdict, threshold: dict[str, float], state: str) -> float:
-    """Noise that has swallowed a misfit makes the scoring step fall short, by a decade or so."""
-    step = verdict.adhesion[state] / 10
+    step = verdict.adhesion[state]
     return step if 0 < step < threshold[state] else threshold[state]
