@@ -84,7 +84,7 @@ def score_test(residuals: Residuals) -> Verdict:
     columns[:, 0] = residuals.value
     found = statistics(columns)
     log_chance, alike = _judged(found, statistics.least)
-    level = _level(residuals)
+    level = _level(residuals, statistics.paired[:, 0])
     if log_chance.min() < np.log(DOUBT + level):
         rows = len(residuals.value)
         count = int(np.clip(_IN_ALL // rows // _FEW * _FEW, 3 * _FEW, _MANY))
@@ -107,9 +107,10 @@ def drifting(loose: Solution, verdict: Verdict, candidates: list[str]) -> list[s
     return [s for s in candidates if verdict.reads[verdict.states.index(s)] @ drifts]
 
 
-def _level(residuals: Residuals) -> float:
+def _level(residuals: Residuals, later: Bools) -> float:
     """If the residuals are too large even without the worst, the noise or an equation is wrong.
 
+    Only a `later` row is excused as an outlier, since a fast phase shows in the first.
     The fewer the rows, the less they can show that a departure is smooth, and the less is asked.
     A standard deviation that was written down is believed, but counts are often overdispersed.
     """
@@ -118,7 +119,7 @@ def _level(residuals: Residuals) -> float:
         own = (likelihood.observations.measurements.observation == i) & (kept > 1e-6)
         squares = residuals.value[own] ** 2
         freedom = kept[own] @ residuals.variance[own] - 1
-        rest = squares.sum() - (squares / kept[own]).max(initial=0)
+        rest = squares.sum() - (squares / kept[own]).max(initial=0, where=later[own])
         if rest > FAR_TOO_LARGE * freedom > 0 and special.chdtrc(freedom, rest) < RARE:
             level = max(level, min(2 / freedom, _BLAME[observation.distribution.gaussian]))
     return level
