@@ -16,7 +16,7 @@ from odecomp.engines.progress import Progress
 from odecomp.errors import DataError, ModelError, check_choice
 from odecomp.inference.estimate import estimate
 from odecomp.inference.problem import ESTIMATORS, Request
-from odecomp.inference.sample import Plan, draw
+from odecomp.inference.sample import SeededPlan, draw
 from odecomp.language import Model, compile
 from odecomp.numerics.splines import Knots
 from odecomp.results import Estimate, Posterior
@@ -105,12 +105,8 @@ def sample(  # type: ignore[misc]
     check_choice("adhesion", adhesion, "estimate", "exact")
     check_choice("proposal", proposal, "mixture", "triangular", "trapezoidal")
     seed = int(np.random.default_rng().integers(2**32)) if seed is None else _count("seed", seed, 0)
-    plan = Plan(
-        seed,
-        None if draws is None else _count("draws", draws, 1),
-        _count("chains", chains, 1),
-        proposal,
-    )
+    draws = None if draws is None else _count("draws", draws, 1)
+    plan = SeededPlan(_count("chains", chains, 1), draws, seed=seed, proposal=proposal)
     if plan.chains > 1000 or plan.chains * (plan.draws or 0) > MAX_DRAWS:
         raise ModelError(f"the limits are 1,000 chains and {MAX_DRAWS:,} draws in all")
     search = _search(start, effort, workers, executor, progress, separately)
@@ -179,7 +175,7 @@ def fit(  # type: ignore[misc]
 
 
 def _posterior(
-    request: Request, plan: Plan, settings: Any, model: Model, dataset: Dataset
+    request: Request, plan: SeededPlan, settings: Any, model: Model, dataset: Dataset
 ) -> Posterior:
     with _quietly():
         return Posterior(draw(model, dataset, request, plan, settings))

@@ -1,7 +1,7 @@
-"""Bulk effective sample size and rank-normalised split R-hat, as ArviZ defines them.
+"""Bulk and tail effective sample sizes and rank-normalised split R-hat, as ArviZ defines them.
 
 The tests hold these equal to `arviz_stats`, which takes longer to import than most fits take to
-run. Here all dimensions are handled at once, and the two statistics share their ranks.
+run. Here all dimensions are handled at once, and the statistics share their ranks.
 """
 
 import numpy as np
@@ -19,30 +19,30 @@ def bulk_ess(draws: Floats) -> Floats:
 
 def r_hat(draws: Floats) -> Floats:
     """R-hat of each dimension of a (chain, draw, dim) array; NaN for a single chain."""
-    ratios = diagnose(draws)[1]
+    ratios = diagnose(draws)[2]
     return ratios if len(draws) > 1 else np.full_like(ratios, np.nan)
 
 
-def diagnose(draws: Floats) -> tuple[Floats, Floats]:
-    """Bulk ESS and R-hat together. A single chain's R-hat compares its two halves."""
+def diagnose(draws: Floats) -> tuple[Floats, Floats, Floats]:
+    """Bulk ESS, tail ESS and R-hat. A single chain's R-hat compares its two halves."""
     draws = np.asarray(draws)
     if draws.ndim != 3:
         raise ValueError(f"draws must have shape (chain, draw, dim), not {draws.shape}")
     chains, length, dim = draws.shape
-    ess, ratios = np.full((2, dim), np.nan)
+    ess, tails, ratios = found = np.full((3, dim), np.nan)
     if length < _FEWEST_DRAWS:
-        return ess, ratios
+        return ess, tails, ratios
     width = max(1, _BLOCK // (chains * length))
     with np.errstate(divide="ignore", invalid="ignore"):
         for first in range(0, dim, width):
             block = slice(first, first + width)
-            ess[block], ratios[block] = _diagnose_block(draws[:, :, block])
+            found[:, block] = _diagnose_block(draws[:, :, block])
     invalid = np.isnan(draws).any(axis=0).any(axis=0)
-    ess[invalid] = ratios[invalid] = np.nan
-    return ess, ratios
+    found[:, invalid] = np.nan
+    return ess, tails, ratios
 
 
-def _diagnose_block(draws: Floats) -> tuple[Floats, Floats]:
+def _diagnose_block(draws: Floats) -> tuple[Floats, Floats, Floats]:
     from scipy.special import ndtri
 
     half = draws.shape[1] // 2
@@ -53,7 +53,9 @@ def _diagnose_block(draws: Floats) -> tuple[Floats, Floats]:
     scores = ndtri((np.arange(2 * size - 1) / 2 + 5 / 8) / (size + 1 / 4))
     bulk, medians = _normal_scores(series, scores)
     folded, _ = _normal_scores(np.abs(series - medians[:, None, None]), scores)
-    return _effective_size(bulk), np.fmax(_variance_ratio(bulk), _variance_ratio(folded))
+    edges = np.quantile(draws, [0.05, 0.95], axis=(0, 1))[..., None, None]
+    sizes = _effective_size(np.concatenate([bulk, *(series <= edges)])).reshape(3, -1)
+    return sizes[0], sizes[1:].min(axis=0), np.fmax(_variance_ratio(bulk), _variance_ratio(folded))
 
 
 def _normal_scores(series: Floats, scores: Floats) -> tuple[Floats, Floats]:
@@ -106,24 +108,3 @@ def _autocorrelation(series: Floats) -> Floats:
     correlation = 1 - (variance * length / (length - 1) - covariance) / total
     correlation[:, 0] = 1
     return correlation
-
-
-def drifts(paths: Floats) -> bool:
-    """Whether walkers, as (step, walker, dim), are still moving or spreading as a group.
-
-    R-hat cannot see this in chains made of many short walkers, since every part of every chain
-    then holds early and late draws alike.
-    """
-    half, walkers = len(paths) // 2, paths.shape[1]
-    if half == 0 or walkers < 8:
-        return False
-    centred = paths - paths.mean(axis=0).mean(axis=0)
-    distance = np.abs(centred)
-    spread = distance.mean(axis=0).mean(axis=0)
-    for feature in (centred, distance):
-        change = feature[-half:].mean(axis=0) - feature[:half].mean(axis=0)
-        # The factor is near Student's quantile for one false alarm in 100,000.
-        noise = (4.4 + 35 / walkers) * change.std(axis=0, ddof=1) / np.sqrt(walkers)
-        if (np.abs(change.mean(axis=0)) > np.maximum(noise, 0.05 * spread)).any():
-            return True
-    return False

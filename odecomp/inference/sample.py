@@ -10,7 +10,7 @@ from odecomp.arrays import Floats, Ints
 from odecomp.cores import cores
 from odecomp.data import Dataset
 from odecomp.engines.diagnostics import diagnose
-from odecomp.engines.mcmc.chains import LEAST_ESS, MOST_R_HAT
+from odecomp.engines.mcmc.chains import Plan, are_mixed
 from odecomp.engines.mcmc.hierarchical.sampler import sample_hierarchy
 from odecomp.engines.mcmc.metropolis import metropolis
 from odecomp.engines.progress import Progress
@@ -27,6 +27,7 @@ from odecomp.inference.problem import Request
 from odecomp.inference.roughness import with_free_roughness
 from odecomp.inference.sampling import correction
 from odecomp.inference.sampling.hierarchy import guide_of, hierarchy_of, mixture_of
+from odecomp.inference.search.marginal import maximised
 from odecomp.inference.solution import Solution
 from odecomp.inference.targets.base import ModelTarget
 from odecomp.inference.targets.population import PopulationTarget
@@ -37,16 +38,18 @@ from odecomp.solver.solver import Resolution
 
 #: No coordinate's first proposals are wider than this.
 _WIDEST = 3.0
+#: With so many, FOCE's optimum can lie many SDs from the posterior, too far for walkers to go.
+_MANY_SUBJECTS = 200
+#: Multiplications in one evaluation. With fewer, Python's lock makes threads a loss.
+_WORTH_THREADS = 5000
+#: The limits on the evaluations after which a series is given up.
+_EVALUATIONS = 1_000_000, 6_000_000
 
 
-@dataclass(frozen=True)
-class Plan:
-    """How to run the chains."""
-
+@dataclass(frozen=True, kw_only=True)
+class SeededPlan(Plan):
     seed: int
-    draws: int | None
-    chains: int
-    proposal: str = "mixture"
+    proposal: str
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,7 @@ class _Drawn:
 
     points: Floats
     ess: Floats
+    tail_ess: Floats
     r_hat: Floats
     converged: bool
     interrupted: bool
@@ -68,24 +72,25 @@ class _Drawn:
 
 
 def draw(
-    model: Model, dataset: Dataset, request: Request, plan: Plan, settings: Mapping[str, Any]
+    model: Model, dataset: Dataset, request: Request, plan: SeededPlan, settings: Mapping[str, Any]
 ) -> Outcome:
     with Progress(request.progress) as progress:
         found = find_optima(model, dataset, request, progress)
     statistics = dict(found.solution.statistics)
     check_proper(found.solution.likelihood.model, found.solution.space, found.solution.best)
     findings = list(checks.hedged(_findings(found)))
-    solution, steps = _for_sampling(
-        with_free_roughness(found.solution) if model.functions else found.solution
-    )
+    solution = found.solution
+    if solution.target.effects.size and dataset.subjects >= _MANY_SUBJECTS:
+        solution = maximised(solution)
+    solution, work = _for_sampling(with_free_roughness(solution) if model.functions else solution)
     target, space = solution.target, solution.space
     chain_seed, other_seed = np.random.SeedSequence(plan.seed).spawn(2)
     rng = np.random.default_rng(other_seed)
     if isinstance(target, PopulationTarget):
-        drawn = _population_chains(solution, target, request, plan, chain_seed)
+        drawn = _population_chains(solution, target, request, plan, chain_seed, work)
     else:
         try:
-            drawn = _series_chains(solution, request, plan, chain_seed, steps)
+            drawn = _series_chains(solution, request, plan, chain_seed, work)
         except Improper as error:
             cure = "Give proper priors, or constraints, to what the data say little about."
             raise ModelError(f"the posterior cannot be sampled: {error}", None, cure) from error
@@ -98,11 +103,14 @@ def draw(
     if correction.is_approximate(solution.likelihood) and not drawn.interrupted:
         drawn, statistics["slack_error"], trouble = _corrected(target, drawn, rng)
         findings += trouble
-    mixed = drawn.ess.min() >= LEAST_ESS and drawn.r_hat.max() <= MOST_R_HAT
+    mixed = are_mixed(drawn.ess, drawn.tail_ess, drawn.r_hat)
     if drawn.interrupted or not (drawn.converged and mixed):
         names = space.names + [f.name for f in space.functions for _ in range(f.count)]
         findings.insert(
-            0, checks.chains_not_converged(names, drawn.ess, drawn.r_hat, drawn.interrupted)
+            0,
+            checks.chains_not_converged(
+                names, np.minimum(drawn.ess, drawn.tail_ess), drawn.r_hat, drawn.interrupted
+            ),
         )
 
     values, size = space.values(drawn.flat), len(drawn.flat)
@@ -136,7 +144,11 @@ def _findings(found: Adhered) -> list[Finding]:
 
 
 def _series_chains(
-    solution: Solution, request: Request, plan: Plan, seed: np.random.SeedSequence, steps: int
+    solution: Solution,
+    request: Request,
+    plan: SeededPlan,
+    seed: np.random.SeedSequence,
+    work: float,
 ) -> _Drawn:
     chains = metropolis(
         solution.target.log_density,
@@ -146,33 +158,50 @@ def _series_chains(
         draws=plan.draws,
         chains=plan.chains,
         seed=seed,
-        workers=(request.workers or cores()) if _is_costly(solution, steps) else 1,
+        workers=(request.workers or cores()) if work > _WORTH_THREADS else 1,
         progress=request.progress,
         proposal=plan.proposal,
+        max_evaluations=plan.affordable(work, *_EVALUATIONS),
     )
-    return _Drawn(chains.draws, chains.ess, chains.r_hat, chains.converged, chains.interrupted)
+    return _Drawn(
+        chains.draws,
+        chains.ess,
+        chains.tail_ess,
+        chains.r_hat,
+        chains.converged,
+        chains.interrupted,
+    )
 
 
 def _population_chains(
     solution: Solution,
     target: PopulationTarget,
     request: Request,
-    plan: Plan,
+    plan: SeededPlan,
     seed: np.random.SeedSequence,
+    work: float,
 ) -> _Drawn:
     run = sample_hierarchy(
-        hierarchy_of(target),
+        hierarchy_of(target, work),
         guide_of(target, solution.best),
         mixture_of(solution.optima, _covariances(solution)),
-        draws=plan.draws,
-        chains=plan.chains,
+        plan,
         seed=seed,
         workers=request.workers or cores(),
         progress=request.progress,
     )
     kept = (np.arange(plan.chains)[:, None] * run.values.shape[1] + run.extra_draws).ravel()
     effects = run.extras.reshape(len(kept), target.effects.size, -1).transpose(1, 2, 0)
-    return _Drawn(run.values, run.ess, run.r_hat, run.converged, run.interrupted, kept, effects)
+    return _Drawn(
+        run.values[..., :-1],
+        run.ess,
+        run.tail_ess,
+        run.r_hat,
+        run.converged,
+        run.interrupted,
+        kept,
+        effects,
+    )
 
 
 def _own_values(target: ModelTarget, drawn: _Drawn, values: Values) -> dict[str, Floats]:
@@ -203,19 +232,20 @@ def _corrected(
     errors = correction.log_errors(likelihood, values, np.arange(size), rng)
     kept = correction.resampled(errors.reshape(drawn.points.shape[:2]), rng)
     points = np.take_along_axis(drawn.points, kept[..., None], axis=1)
-    ess, r_hat = diagnose(points)
-    return replace(drawn, points=points, ess=ess, r_hat=r_hat), spread, []
+    ess, tail_ess, r_hat = diagnose(points)
+    return replace(drawn, points=points, ess=ess, tail_ess=tail_ess, r_hat=r_hat), spread, []
 
 
-def _for_sampling(solution: Solution) -> tuple[Solution, int]:
+def _for_sampling(solution: Solution) -> tuple[Solution, float]:
     """A proposal that needs vastly more steps than the optimum did is given up as hopeless.
 
-    Also returns the most that any segment of the optimum needed.
+    Also returns the work of one evaluation.
     """
     likelihood = solution.likelihood
-    steps = likelihood.exact().evaluate(solution.values(), 1).solved.most_steps
-    resolution = Resolution.near(likelihood.resolution.tolerance, steps)
-    return solution.of(replace(solution.target, likelihood=likelihood.at(resolution))), steps
+    found = likelihood.evaluate(solution.values(), 1)
+    resolution = Resolution.near(likelihood.resolution.tolerance, found.solved.most_steps)
+    work = found.kernel_work * likelihood.cells_a_set / likelihood.cells
+    return solution.of(replace(solution.target, likelihood=likelihood.at(resolution))), work
 
 
 def _covariances(solution: Solution) -> Floats:
@@ -224,12 +254,3 @@ def _covariances(solution: Solution) -> Floats:
         curvatures = np.array([solution.target.curvature(point) for point in solution.optima.point])
     covariances = inverse(curvatures + np.eye(solution.space.size) / _WIDEST**2)
     return (covariances + covariances.swapaxes(1, 2)) / 2
-
-
-def _is_costly(solution: Solution, steps: int) -> bool:
-    """Whether a batch takes long enough to share among threads."""
-    exact = solution.likelihood.solver
-    return (
-        solution.likelihood.slack is not None
-        or steps * len(exact.subject) * exact.program.states > 100
-    )

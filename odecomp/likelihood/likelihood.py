@@ -36,7 +36,11 @@ class Evaluation:
 
     @property
     def work(self) -> float:
-        return _CALL_WORK + self.solved.work + (self.slack.work if self.slack else 0)
+        return _CALL_WORK + self.kernel_work
+
+    @property
+    def kernel_work(self) -> float:
+        return self.solved.work + (self.slack.work if self.slack else 0)
 
     @property
     def profile(self) -> Profile:

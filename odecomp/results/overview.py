@@ -37,7 +37,7 @@ def overview_of(outcome: Outcome) -> Overview:
     ):
         shown = [
             "" if math.isnan(x) else format(x, spec)
-            for x, spec in zip(checks, (".0f", ".3f"), strict=False)
+            for x, spec in zip(checks, (".0f", ".3f", ".0f"), strict=False)
         ]
         rows.append([name, *cells(estimate, sd, lower, upper), *shown])
     sections = {
@@ -49,7 +49,7 @@ def overview_of(outcome: Outcome) -> Overview:
     return Overview(
         _title(outcome),
         _facts(outcome),
-        HEADER + ["ess", "r_hat"] * bool(outcome.chains),
+        HEADER + ["ess", "r_hat", "tail_ess"] * bool(outcome.chains),
         rows,
         {heading: lines for heading, lines in sections.items() if lines},
         outcome.findings,

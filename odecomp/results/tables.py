@@ -114,9 +114,9 @@ def summary_table(outcome: Outcome, level: float) -> pd.DataFrame:
         for name, interval in ends.items():
             table[list(named).index(name), 2:] = interval
     else:
-        ess, r_hat = diagnose(x.reshape(len(x), outcome.chains, -1).transpose(1, 2, 0))
-        table = np.column_stack([*spread.describe(x, level), ess, r_hat])
-        labels += ["ess", "r_hat"]
+        ess, tail_ess, r_hat = diagnose(x.reshape(len(x), outcome.chains, -1).transpose(1, 2, 0))
+        table = np.column_stack([*spread.describe(x, level), ess, r_hat, tail_ess])
+        labels += ["ess", "r_hat", "tail_ess"]
     for name in fixed_names(outcome):
         row = table[list(named).index(name)]
         row[:], row[[0, 2, 3]] = np.nan, named[name][0]

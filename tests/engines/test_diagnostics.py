@@ -3,7 +3,7 @@ import pytest
 from arviz_stats.base import array_stats
 from scipy.signal import lfilter
 
-from odecomp.engines.diagnostics import bulk_ess, drifts, r_hat
+from odecomp.engines.diagnostics import bulk_ess, diagnose, r_hat
 
 
 @pytest.mark.parametrize("chains", [1, 2, 5])
@@ -17,13 +17,7 @@ def test_equal_to_arviz(chains, length):
     draws = np.dstack(columns)
     with np.errstate(all="ignore"):
         ess, ratios = array_stats.ess(np.array(columns)), array_stats.rhat(np.array(columns))
+        tails = array_stats.ess(np.array(columns), method="tail", prob=(0.05, 0.95))
+    np.testing.assert_allclose(diagnose(draws)[1], tails, rtol=1e-9)
     np.testing.assert_allclose(bulk_ess(draws), ess, rtol=1e-9)
     np.testing.assert_allclose(r_hat(draws), ratios, rtol=1e-9)
-
-
-def test_drift_of_place_or_spread_is_seen():
-    paths = np.random.default_rng(0).normal(size=(30, 128, 20))
-    trend = np.linspace(0, 0.7, 30)[:, None, None]
-    assert not drifts(paths)
-    assert drifts(paths + trend)
-    assert drifts(paths * (1 + trend))

@@ -12,18 +12,13 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from odecomp.engines.mcmc.hierarchical import moves as hierarchy_moves
-from odecomp.engines.mcmc.hierarchical import sampler as hierarchy_sampler
-from odecomp.engines.mcmc.hierarchical import warmup as hierarchy_warmup
-from odecomp.engines.mcmc.hierarchical.gibbs import Guide, Hierarchy, Team
-from odecomp.engines.mcmc.hierarchical.guide import Lesson
-from odecomp.engines.mcmc.hierarchical.moves import Menu
+from odecomp.engines.mcmc.chains import Plan
+from odecomp.engines.mcmc.crank_nicolson import CrankNicolson
+from odecomp.engines.mcmc.hierarchical.gibbs import Guide, Hierarchy
 from odecomp.engines.mcmc.hierarchical.sampler import sample_hierarchy
-from odecomp.engines.mcmc.proposals.flow import Flow
+from odecomp.engines.mcmc.hierarchical.walkers import GroupWalkers
 from odecomp.engines.mcmc.proposals.mixture import Mixture
 from odecomp.numerics import stacked
-
-SCALES = np.array([False, True, True])
 
 
 def half_normal(log_sd):
@@ -73,7 +68,7 @@ class Mixed:
 
     @property
     def model(self):
-        return Hierarchy(self.shared, self.likelihood, SCALES, (np.array([0, 1]), np.array([2])))
+        return Hierarchy(self.shared, self.likelihood, work=300 * self.groups)
 
     @property
     def guide(self):
@@ -86,10 +81,11 @@ class Mixed:
     def mixture(self):
         return Mixture(np.ones(1), self.guide.point[None], np.eye(3)[None] / self.groups, 15.0)
 
-    def sample(self, model=None, guide=None, mixture=None, seed=1, **options):
-        options = {"draws": 3000, "chains": 4, "workers": 1, "progress": False} | options
+    def sample(self, model=None, guide=None, mixture=None, seed=1, draws=3000, chains=4, workers=1):
         parts = model or self.model, guide or self.guide, mixture or self.mixture
-        return sample_hierarchy(*parts, seed=np.random.SeedSequence(seed), **options)
+        seed, plan = np.random.SeedSequence(seed), Plan(chains, draws)
+        run = sample_hierarchy(*parts, plan, seed=seed, workers=workers, progress=False)
+        return replace(run, values=run.values[..., :-1])
 
     def assert_matches(self, draws):
         points, weights = self.grid
@@ -125,28 +121,25 @@ def test_a_bad_guide_costs_only_time():
     case.assert_matches(run.values.reshape(-1, 3))
 
 
-@pytest.mark.parametrize("move", range(8))
-def test_each_move_keeps_the_posterior(move):
-    case, rng = Mixed(8, 4, 1.0), np.random.default_rng(move)
+@pytest.mark.parametrize("length", [1, 0.4])
+def test_the_moves_keep_the_posterior_under_a_wrong_guide(length):
+    case, rng = Mixed(8, 4, 1.0), np.random.default_rng(0)
     points, weights = case.grid
-    menu = Menu(case.model, case.mixture, case.groups)
-    starts = rng.choice(points, 6000, p=weights)
-    menu.refit(starts, np.full(6000, 1 / 6000), 6000)
-    menu.open()
-    menu.finish(opposed=True)
-    menu.shares = np.eye(8)[move]
-    team, moved = Team(case.model, case.guide, starts, rng), 0
-    for _ in range(3):
-        team.move_groups()
-    with np.errstate(all="ignore"):
-        for _ in range(20):
-            team.move_groups()
-            before = team.points
-            team.move_shared(*menu.propose(rng, before)[1:])
-            moved += (team.points != before).any(axis=1).mean()
-    assert moved > 2
-    case.assert_matches(team.points)
-    assert team.w.std() == pytest.approx(1, abs=0.02)
+    guide = replace(case.guide, information=case.guide.information * 2, pull=case.guide.pull * 1.8)
+    walkers = GroupWalkers(case.model, guide, rng.choice(points, 6000, p=weights))
+    kernel, walkers._lengths[:] = CrankNicolson(case.mixture), length
+    for step in range(100):
+        walkers.refresh(rng)
+        if step >= 40:  # the effects must first follow their distribution
+            kernel.step(rng, walkers)
+    assert walkers.accepted > 0.05 * walkers.proposed
+    case.assert_matches(walkers.points)
+    _, log_sd, log_sigma = walkers.points.T
+    precisions = np.exp(-2 * log_sd), case.rows * np.exp(-2 * log_sigma)
+    mean = (precisions[0] * walkers.points[:, 0] + precisions[1] * case.means[:, None]) / sum(
+        precisions
+    )
+    assert ((walkers.effects[0] - mean) ** 2 * sum(precisions)).mean() == pytest.approx(1, abs=0.03)
 
 
 def test_two_distant_modes_get_their_masses():
@@ -160,41 +153,39 @@ def test_two_distant_modes_get_their_masses():
     assert (run.values[..., 1] < -5).mean() == pytest.approx(spike, abs=0.03)
 
 
-def test_a_start_many_sds_from_the_centre_is_soon_left():
-    case, calls = Mixed(400, 4, 1.0), count()
-    model = replace(case.model, likelihood=lambda *a: (next(calls), case.likelihood(*a))[1])
+def test_a_start_many_sds_from_the_centre_is_left():
+    case = Mixed(400, 4, 1.0)
     far = Mixture(np.ones(1), case.guide.point[None] + 0.3, np.eye(3)[None] / 600, 15.0)
-    run = case.sample(model, mixture=far, draws=None)
+    run = case.sample(mixture=far, draws=1000)
     assert run.converged
-    assert next(calls) < 1000
+    case.assert_matches(run.values.reshape(-1, 3))
 
 
 def test_a_lesson_mends_a_wrong_guide():
     case, rng = Mixed(5, 4, 1.0), np.random.default_rng(0)
     right = case.guide
     wrong = replace(right, information=right.information / 2, pull=right.pull / 2 + 0.3)
-    team = Team(case.model, wrong, np.tile(right.point, (4000, 1)), rng)
-    lesson = Lesson(team, right.point)
-    effects, errors = team.effects, team.guide_errors()
-    team.move_groups()
-    lesson.add(team.points, effects, team.effects, team.guide_errors() - errors)
-    np.testing.assert_allclose(lesson.guide().information, right.information, rtol=0.08)
-    np.testing.assert_allclose(lesson.guide().pull, right.pull, atol=0.5)
+    walkers = GroupWalkers(case.model, wrong, np.tile(right.point, (4000, 1)))
+    for _ in range(2):
+        for _ in range(walkers.window):
+            walkers.refresh(rng)
+        walkers.warm(rng, True, False)
+    np.testing.assert_allclose(walkers.guide.information, right.information, rtol=0.08)
+    np.testing.assert_allclose(walkers.guide.pull, right.pull, atol=0.5)
 
 
-def test_a_flow_learns_a_long_tail_and_a_funnel():
-    rng = np.random.default_rng(0)
-    scale = np.abs(rng.standard_normal(20_000))
-    points = np.stack([np.sqrt(0.2 + scale**2) * rng.standard_normal(20_000), np.log(scale)], 1)
-    flow = Flow.unbent(np.zeros(2), np.eye(2), np.full(2, 10.0))
-    for _ in range(4):
-        flow = flow.refit(points, np.full(20_000, 1 / 20_000), 20_000, SCALES[:2])
-    assert flow.skews[1, 0] < -0.5
-    assert flow.couplings[0, 1] > 0.2
+def test_a_group_with_two_modes_visits_each_in_proportion():
+    case, rng = Mixed(1, 1, 1.0), np.random.default_rng(0)
 
-    drawn, log_density = flow.draw(rng, 50_000)
-    weights = special.softmax(stats.norm.logpdf(drawn, [0, -1], 0.5).sum(axis=1) - log_density)
-    np.testing.assert_allclose(weights @ (drawn - [0, -1]) ** 2, 0.25, rtol=0.03)
+    def likelihood(_, effects):
+        return np.logaddexp(*(stats.norm.logpdf(effects[0], centre, 0.1) for centre in (0, 1)))
+
+    guide = replace(case.guide, information=np.full((1, 1, 1), 100.0), pull=np.zeros((1, 1)))
+    model = replace(case.model, likelihood=likelihood)
+    walkers = GroupWalkers(model, replace(guide, point=np.zeros(3)), np.zeros((4000, 3)))
+    for _ in range(200):
+        walkers.refresh(rng)
+    assert (walkers.effects > 0.5).mean() == pytest.approx(special.expit(-0.5 / 1.01), abs=0.025)
 
 
 @pytest.mark.parametrize(("draws", "chains"), [(1, 1), (7, 3), (101, 5)])
@@ -206,17 +197,11 @@ def test_shapes_are_exact_and_threads_change_no_draw(draws, chains):
     np.testing.assert_array_equal(one.extras, two.extras)
 
 
-@pytest.mark.parametrize("room", [0, 10**7])
-def test_set_draws_are_spread_over_a_longer_run_until_they_converge(room, monkeypatch):
-    case = Mixed(12, 30, 1.0)
-    monkeypatch.setattr(hierarchy_moves, "_OPPOSED", 0.85)
-    monkeypatch.setattr(hierarchy_warmup, "_correlation_time", lambda _: 1.0)
-    monkeypatch.setattr(hierarchy_sampler, "_MOST_TAPED", room)
-    run = case.sample(draws=400)
+def test_few_set_draws_are_thinned_until_they_converge():
+    case = Mixed(20, 2, 0.7)
+    run = case.sample(guide=replace(case.guide, pull=case.guide.pull / 2), draws=500)
     assert run.converged
-    assert run.values.shape == (4, 400, 3)
-    monkeypatch.setattr(hierarchy_sampler, "_DOUBLINGS", 0)
-    assert not case.sample(draws=400).converged
+    assert run.values.shape == (4, 500, 3)
 
 
 def test_ctrl_c_returns_the_draws_so_far():
@@ -232,17 +217,16 @@ def test_ctrl_c_returns_the_draws_so_far():
     assert 0 < run.values.shape[1] < 100_000
 
 
-def test_a_run_that_cannot_mix_stops_at_the_limit(monkeypatch):
-    monkeypatch.setattr(hierarchy_sampler, "_MOST_WORK", 1)
+def test_a_run_that_cannot_mix_stops_at_the_limit():
     case, calls = Mixed(12, 5, 1.0), count()
 
     def rough(context, effects):
         next(calls)
         return case.likelihood(context, effects) + 20 * np.sin(1e6 * effects[0])
 
-    run = case.sample(replace(case.model, likelihood=rough), draws=None)
+    run = case.sample(replace(case.model, likelihood=rough, work=1e15), draws=None)
     assert not run.converged
-    assert next(calls) < 1500
+    assert next(calls) < 5500
 
 
 def test_stacked_algebra_agrees_with_numpy():

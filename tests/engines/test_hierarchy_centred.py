@@ -6,7 +6,8 @@ from scipy import stats
 
 import odecomp as oc
 from odecomp.engines.diagnostics import bulk_ess
-from odecomp.engines.mcmc.hierarchical import warmup as hierarchy_warmup
+from odecomp.engines.mcmc.hierarchical import walkers
+from odecomp.inference.sampling import hierarchy
 
 LINES = """
 dx = b + c*t; x(0) = a; y ~ normal(x, s)
@@ -24,12 +25,14 @@ def test_centred_updates_change_no_posterior(vary, monkeypatch):
     y = rng.normal(a + b * t + c * t**2 / 2, 0.05)
     data = {"id": np.arange(8).repeat(12), "time": np.tile(t, 8), "y": y.ravel()}
 
-    def draws(easy):
-        monkeypatch.setattr(hierarchy_warmup, "_EASY", easy)
+    def draws():
         posterior = oc.sample(LINES + vary, data, seed=1, draws=3000, adhesion="exact", workers=1)
         return posterior.outcome.values
 
-    without, centred = draws(0.0), draws(1.0)
+    monkeypatch.setattr(walkers, "_EASY", 1.0)
+    centred = draws()
+    monkeypatch.setattr(hierarchy, "Centred", lambda *_: None)
+    without = draws()
     for name in (name for name in without if not name.startswith("adhesion")):
         worth = sum(1 / bulk_ess(x[name].reshape(4, -1, 1))[0] for x in (without, centred))
         assert stats.ks_2samp(without[name], centred[name]).statistic < 2 * np.sqrt(worth), name

@@ -79,11 +79,13 @@ def test_noise_scales_need_few_evaluations():
     assert result.draws.std((0, 1))[:6] == pytest.approx(y.std(1) / np.sqrt(27), rel=0.05)
 
 
-@pytest.mark.parametrize("target", [student(3, 8), log_gamma([1, 2, 5]), tailed(0.01)])
-def test_long_tails_need_few_evaluations(target):
+@pytest.mark.parametrize(
+    ("target", "most"), [(student(3, 8), 6), (log_gamma([1, 2, 5]), 6), (tailed(0.01), 10)]
+)
+def test_long_tails_need_few_evaluations(target, most):
     results = [sample(target, draws=1500, seed=seed) for seed in range(5)]
     assert all(result.converged for result in results)
-    assert np.median([result.evaluations / result.ess.min() for result in results]) < 6
+    assert np.median([result.evaluations / result.ess.min() for result in results]) < most
 
 
 def test_a_thin_curved_tail_gets_its_mass():

@@ -5,7 +5,6 @@ from scipy.integrate import cumulative_trapezoid
 
 from odecomp.engines.mcmc.componentwise import Polygon
 from odecomp.engines.mcmc.proposals.mixture import Mixture
-from odecomp.engines.mcmc.proposals.products import scatter, transform
 from odecomp.engines.mcmc.proposals.transport import TransportMap
 
 MEANS = np.array([[0.0, 0.0], [3.0, 1.0]])
@@ -41,12 +40,14 @@ def test_draws_follow_the_density(proposal):
     assert_marginals(proposal.draw(np.random.default_rng(0), 30_000), proposal)
 
 
-@pytest.mark.parametrize("rho", [0.0, 0.6, 0.95])
-def test_the_autoregressive_step_is_reversible(rho):
+@pytest.mark.parametrize("proposal", [MIXTURE, WARPED])
+@pytest.mark.parametrize(("rho", "along"), [(0, -1), (-0.5, -1), (0.95, -1), (0, 0), (0.6, 1)])
+def test_the_autoregressive_step_is_reversible(proposal, rho, along):
     rng = np.random.default_rng(1)
-    before = MIXTURE.draw(rng, 50_000)
-    after = MIXTURE.propose(rng, before, np.full(len(before), rho))
-    assert_marginals(after, MIXTURE)
+    before = proposal.draw(rng, 30_000)
+    after, *logs = proposal.propose(rng, before, np.full(30_000, rho), np.full(30_000, along))
+    np.testing.assert_allclose(logs, [proposal.log_density(x) for x in (before, after)], atol=1e-7)
+    assert_marginals(after, proposal)
     flow = np.tanh(before[:, 0]) * np.cos(after[:, 1]) - np.tanh(after[:, 0]) * np.cos(before[:, 1])
     assert stats.ttest_1samp(flow, 0).pvalue > 1e-3
 
@@ -59,8 +60,6 @@ def test_em_recovers_a_mixture_from_weighted_points():
     assert fitted.weights == pytest.approx(MIXTURE.weights, abs=0.02)
     assert fitted.means == pytest.approx(MEANS, abs=0.06)
     assert fitted.shapes == pytest.approx(SHAPES, abs=0.1)
-    single = Mixture.fit(points, weights, df=1e6)
-    assert single.shapes[0] == pytest.approx(np.cov(points.T, aweights=weights), abs=0.01)
 
 
 def test_polygon_draws_follow_its_density():
@@ -69,11 +68,3 @@ def test_polygon_draws_follow_its_density():
     mass = cumulative_trapezoid(np.exp(polygon.log_density(grid)), grid, initial=0)
     draws = polygon.draw(np.random.default_rng(0))
     assert stats.kstest(np.interp(draws, grid, mass / mass[-1]), "uniform").pvalue > 1e-3
-
-
-@pytest.mark.parametrize(("dim", "count"), [(3, 0), (3, 10), (40, 1001), (120, 50)])
-def test_products_in_pieces(dim, count):
-    rng = np.random.default_rng(0)
-    matrices, columns = rng.normal(size=(2, dim, dim)), rng.normal(size=(dim, count))
-    np.testing.assert_allclose(transform(matrices, columns), matrices @ columns, atol=1e-10)
-    np.testing.assert_allclose(scatter(columns, 0.5), columns @ columns.T / 2, atol=1e-10)

@@ -33,6 +33,7 @@ def test_posterior_summary_matches_its_draws(series):
     half = np.log(2) / series.draws.posterior["k"].values
     expected = [half.mean(), half.std(ddof=1), *np.quantile(half, [0.1, 0.9])]
     expected += [array_stats.ess(half, method="bulk"), array_stats.rhat(half)]
+    expected += [array_stats.ess(half, method="tail", prob=(0.05, 0.95))]
     np.testing.assert_allclose(summary.loc["half"], expected, rtol=1e-6)
 
 

@@ -1,7 +1,9 @@
 """Advance many walkers, arrange their draws as a few chains, and go on until these converge.
 
-A chain is its own walkers' paths laid end to end. Neighbouring draws are then as correlated as
-they really are, so the usual effective sample size of the chains is honest.
+A chain is the first halves of its own walkers' paths, laid end to end, and then the second halves.
+Neighbouring draws are then as correlated as they really are, so the usual effective sample size is
+honest. And the usual split R-hat becomes a nested one (Margossian and others, 2024), which compares
+groups of many short paths, and the early parts of all paths with the late ones.
 """
 
 from collections.abc import Callable
@@ -11,91 +13,95 @@ from math import ceil
 import numpy as np
 
 from odecomp.arrays import Floats, Ints
-from odecomp.engines.diagnostics import diagnose, drifts
+from odecomp.engines.diagnostics import diagnose
 from odecomp.engines.progress import Progress
 
 LEAST_ESS = 400
 MOST_R_HAT = 1.01
 FIRST_DRAWS = 500
-
 # Callers judge functions of the draws, whose figures differ a little, so a run aims further.
-_AIMED_ESS = 700
-_AIMED_R_HAT = 1.007
-# Walkers that never moved would still be worth one draw each.
-_LEAST_ESS_PER_WALKER = 3
+_AIMED_ESS = 500
+_AIMED_R_HAT = 1.009
+# Walkers that never moved would still be worth two draws each.
+_LEAST_ESS_PER_WALKER = 4
+#: In multiplications: a minute or two.
+_MOST_WORK = 2.5e11
+#: The columns after the log density are kept for so many draws, or so many numbers in all.
+_EXTRA_DRAWS, _FEWEST_EXTRA_DRAWS, _EXTRA_NUMBERS = 2000, 200, 4_000_000
+
+
+@dataclass(frozen=True)
+class Plan:
+    chains: int = 4
+    #: In each chain, or None to go on until they converge.
+    draws: int | None = None
+
+    def walkers(self, about: int) -> int:
+        return self.chains * ceil(about / self.chains)
+
+    def affordable(self, work: float, fewest: int, most: int) -> int:
+        """How many pieces of so much work a run may do. Asking for many draws raises that."""
+        scale = max(self.chains * (self.draws or 0) / (4 * FIRST_DRAWS), 1)
+        return int(scale * np.clip(_MOST_WORK / work, fewest, most))
+
+    def aimed_ess(self, walkers: int) -> int:
+        return max(_AIMED_ESS, (_LEAST_ESS_PER_WALKER + 1) * walkers)
 
 
 @dataclass(frozen=True)
 class Run:
-    """The recorded columns as chains, and the verdict on the judged ones."""
+    """The recorded columns as chains, and the verdict on the points."""
 
-    values: Floats  # (chain, draw, full)
+    values: Floats  # (chain, draw, dim + 1): the points, and their log densities
     extras: Floats  # (chain, some draws, the other columns), in float32
     extra_draws: Ints  # the draws of `values` that `extras` belongs to
     ess: Floats
+    tail_ess: Floats
     r_hat: Floats
-    drifting: bool
     converged: bool
     interrupted: bool
 
 
 def run_walkers(
-    advance: Callable[[], Floats],
-    walkers: int,
-    *,
-    chains: int,
-    draws: int | None = None,
-    max_draws: int = 20_000,
-    judged: int | None = None,
-    full: int | None = None,
-    max_extras: int = 1000,
-    progress: Progress | None = None,
+    advance: Callable[[], Floats], walkers: int, dim: int, plan: Plan, most: int, progress: Progress
 ) -> Run:
-    """Record `advance()`, a (walkers, columns) array, until there are enough draws.
+    """Record `advance()` until there are the plan's draws, or else until they converge or a chain
+    has `most`. Each of its rows is a walker's point, its log density, and any extra columns.
 
-    Enough is exactly `draws` a chain, or else convergence of the first `judged` columns (default:
-    all) within `max_draws` a chain. The first `full` columns (default: the judged ones) are kept
-    for every draw. The others are kept at evenly spaced steps, for at most `max_extras` draws
-    over all chains, or one for each walker if that is more. Ctrl-C ends the run early, and is
-    raised again only if nothing has been recorded.
+    Ctrl-C ends the run early, and is raised again only if nothing has been recorded.
     """
-    if walkers % chains:
-        raise ValueError(f"{walkers} walkers cannot be shared equally among {chains} chains")
-    progress = progress or Progress()
-    share = walkers // chains
-    record = _Record(chains, judged, full or judged, max(1, max_extras // walkers))
-    steps = ceil((draws or min(FIRST_DRAWS, max_draws)) / share)
-    most_steps = max_draws // share
+    share, record = walkers // plan.chains, _Record(plan, dim)
+    steps = max(ceil((plan.draws or min(FIRST_DRAWS, most)) / share), 1)
     try:
         while True:
             progress.stage("sampling", "draws", steps * walkers, len(record) * walkers)
             while len(record) < steps:
                 record.add(advance())
                 progress.add(walkers, "draws")
-            run = record.judge(draws)
-            growth = _growth(run, walkers)
-            if draws or growth == 1 or steps >= most_steps:
+            run = record.judge()
+            shortfall = plan.aimed_ess(walkers) / min(run.ess.min(), run.tail_ess.min())
+            enough = run.converged and shortfall <= 1 and run.r_hat.max() <= _AIMED_R_HAT
+            if plan.draws or enough or steps >= most // share:
                 return run
-            steps = min(ceil(growth * steps), most_steps)
+            steps = min(ceil(steps * np.fmin(max(1.1 * shortfall, 1.2), 2)), most // share)
     except KeyboardInterrupt:
         if not len(record):
             raise
-        return record.judge(draws, interrupted=True)
+        return record.judge(interrupted=True)
 
 
-def _growth(run: Run, walkers: int) -> float:
-    """The factor by which to lengthen a run: 1 if it is comfortably converged."""
-    shortfall = max(_AIMED_ESS, (_LEAST_ESS_PER_WALKER + 1) * walkers) / run.ess.min()
-    if run.converged and shortfall <= 1 and run.r_hat.max() <= _AIMED_R_HAT:
+def thinning_for(time: float, worth: float) -> int:
+    """The steps after which a first-order autoregression's draws are each worth `worth`."""
+    if time * worth <= 1:
         return 1
-    return min(1.2 * shortfall, 3) if shortfall > 1.25 else 1.5
+    return ceil(np.log((1 - worth) / (1 + worth)) / np.log((time - 1) / (time + 1)))
 
 
 class _Record:
     """The steps so far. Whenever the extras outgrow their room, every second one is dropped."""
 
-    def __init__(self, chains: int, judged: int | None, full: int | None, room: int) -> None:
-        self._chains, self._judged, self._full, self._room = chains, judged, full, room
+    def __init__(self, plan: Plan, dim: int) -> None:
+        self._plan, self._dim = plan, dim
         self._steps: list[Floats] = []
         self._extras: dict[int, Floats] = {}
         self._stride = 1
@@ -104,28 +110,30 @@ class _Record:
         return len(self._steps)
 
     def add(self, columns: Floats) -> None:
-        values = np.array(columns[:, : self._full], dtype=float)
+        values, extras = np.array(columns[:, : self._dim + 1]), columns[:, self._dim + 1 :]
         if len(self) % self._stride == 0:
-            self._extras[len(self)] = columns[:, values.shape[1] :].astype(np.float32)
+            self._extras[len(self)] = extras.astype(np.float32)
         self._steps.append(values)
-        if len(self._extras) > self._room:
+        room = max(_FEWEST_EXTRA_DRAWS, min(_EXTRA_DRAWS, _EXTRA_NUMBERS // (extras.shape[1] + 1)))
+        if len(self._extras) > max(room // len(columns), 1):
             self._stride *= 2
             self._extras = {i: kept for i, kept in self._extras.items() if i % self._stride == 0}
 
-    def judge(self, draws: int | None, interrupted: bool = False) -> Run:
-        paths = np.array(self._steps)
+    def judge(self, interrupted: bool = False) -> Run:
+        paths, chains = np.array(self._steps), self._plan.chains
         steps, walkers, _ = paths.shape
-        values = self._as_chains(paths)[:, :draws]
-        kept = [step for step in self._extras if step < steps]
-        places = (steps * np.arange(walkers // self._chains)[:, None] + kept).ravel()
-        places = places[places < values.shape[1]]
-        extras = self._as_chains(np.array([self._extras[step] for step in kept]))[:, : len(places)]
-        ess, r_hat = diagnose(values[:, :, : self._judged])
-        drifting = drifts(paths[:, :, : self._judged])
-        enough = ess.min() >= max(LEAST_ESS, _LEAST_ESS_PER_WALKER * walkers)
-        converged = bool(enough and r_hat.max() <= MOST_R_HAT and not drifting)
-        return Run(values, extras, places, ess, r_hat, drifting, converged, interrupted)
+        share = walkers // chains
+        walker, step = np.divmod(np.arange(share * steps), steps)
+        order = np.argsort(2 * step >= steps, kind="stable")[: self._plan.draws]
+        walker, step = share * np.arange(chains)[:, None] + walker[order], step[order]
+        values, places = paths[step, walker], np.flatnonzero(step % self._stride == 0)
+        extras = np.array(list(self._extras.values()))[
+            step[places] // self._stride, walker[:, places]
+        ]
+        ess, tail_ess, r_hat = diagnose(values[:, :, :-1])
+        enough = ess.min() >= _LEAST_ESS_PER_WALKER * walkers and are_mixed(ess, tail_ess, r_hat)
+        return Run(values, extras, places, ess, tail_ess, r_hat, bool(enough), interrupted)
 
-    def _as_chains(self, paths: Floats) -> Floats:
-        steps, walkers, columns = paths.shape
-        return paths.swapaxes(0, 1).reshape(self._chains, steps * walkers // self._chains, columns)
+
+def are_mixed(ess: Floats, tail_ess: Floats, r_hat: Floats) -> bool:
+    return bool(min(ess.min(), tail_ess.min()) >= LEAST_ESS and r_hat.max() <= MOST_R_HAT)

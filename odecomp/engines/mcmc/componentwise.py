@@ -13,7 +13,7 @@ from numpy.random import Generator
 from odecomp.arrays import Floats
 from odecomp.engines.mcmc.density import Density
 from odecomp.engines.mcmc.proposals.mixture import Mixture
-from odecomp.engines.mcmc.walkers import LearningWalkers
+from odecomp.engines.mcmc.walkers import DensityWalkers, Kernel, Window
 
 _QUANTILES = np.array([0.01, 0.1, 0.3, 0.5, 0.7, 0.9, 0.99])
 
@@ -47,57 +47,37 @@ class Polygon:
         return np.log((hats * self.heights).sum(axis=1)) - beyond / self.tail
 
 
-class ComponentwiseWalkers(LearningWalkers):
+class Componentwise(Kernel[DensityWalkers]):
     """Each half of the walkers moves in turn, on knots from the other half, which stands still.
 
     Triangular proposals give every knot the same mass. Trapezoidal ones take their heights from
     the target, which costs an evaluation at each knot and is accepted more often.
     """
 
-    def __init__(
-        self,
-        density: Density,
-        rng: Generator,
-        points: Floats,
-        values: Floats,
-        mixture: Mixture,
-        trapezoidal: bool,
-    ) -> None:
-        super().__init__(density, rng, points, values)
+    def __init__(self, mixture: Mixture, trapezoidal: bool) -> None:
         self._trapezoidal = trapezoidal
         self._rotation = Mixture(np.ones(1), mixture.means[:1], mixture.shapes[:1], 100)
+        self.cost = mixture.dim * (1 + trapezoidal * len(_QUANTILES))
 
-    @property
-    def cost(self) -> int:
-        return self.points.size * (1 + self._trapezoidal * len(_QUANTILES))
+    def adapt(self, rng: Generator, window: Window) -> None:
+        states = window.states
+        self._rotation = self._rotation.refit(states[:, :-2], np.ones(len(states)), 2, window.worth)
 
-    def review(self, states: Floats, worth: float) -> bool:
-        self._seen, self._worth = states[:, :-1], worth
-        return True
-
-    def learn(self) -> None:
-        self._rotation = self._rotation.refit(self._seen, np.ones(len(self._seen)), 2, self._worth)
-
-    def step(self) -> None:
-        halves = np.array_split(self.rng.permutation(len(self.points)), 2)
+    def step(self, rng: Generator, walkers: DensityWalkers) -> None:
+        halves = np.array_split(rng.permutation(len(walkers.points)), 2)
         root, inverse = self._rotation.roots[0], self._rotation.inverse_roots[0]
         for axis, projection in zip(root.T, inverse, strict=True):
             for moving, resting in (halves, halves[::-1]):
-                places = np.einsum("nd,d->n", self.points - self._rotation.means, projection)
-                points, old = self.points[moving], places[moving]
-                polygon = self._polygon(points, old, axis, places[resting])
-                new = polygon.draw(self.rng)
-                points += (new - old)[:, None] * axis
-                values = self.density(points)
-                gain = values - self.values[moving]
-                gain += polygon.log_density(old) - polygon.log_density(new)
-                moved = gain + self.rng.standard_exponential(len(gain)) > 0
-                self.points[moving[moved]] = points[moved]
-                self.values[moving[moved]] = values[moved]
-                self.proposed += len(moved)
-                self.accepted += int(np.count_nonzero(moved))
+                places = np.einsum("nd,d->n", walkers.points - self._rotation.means, projection)
+                points, old = walkers.points[moving], places[moving]
+                polygon = self._polygon(walkers.density, points, old, axis, places[resting])
+                new = polygon.draw(rng)
+                before, after = polygon.log_density(old), polygon.log_density(new)
+                walkers.offer(rng, points + (new - old)[:, None] * axis, before, after, moving)
 
-    def _polygon(self, points: Floats, places: Floats, axis: Floats, others: Floats) -> Polygon:
+    def _polygon(
+        self, density: Density, points: Floats, places: Floats, axis: Floats, others: Floats
+    ) -> Polygon:
         """Proposals along `axis`. They do not depend on where on that line each walker is."""
         # The small fan keeps knots apart when walkers coincide.
         knots = np.quantile(others, _QUANTILES) + 0.01 * (_QUANTILES - 0.5)
@@ -107,7 +87,7 @@ class ComponentwiseWalkers(LearningWalkers):
         heights = np.tile(widths.min() / widths, (len(points), 1))
         if self._trapezoidal:
             nodes = points[:, None] + (knots - places[:, None])[:, :, None] * axis
-            values = self.density(nodes.reshape(-1, len(axis))).reshape(heights.shape)
+            values = density(nodes.reshape(-1, len(axis))).reshape(heights.shape)
             peaks = np.nan_to_num(values.max(axis=1, keepdims=True))
             # Some height stays everywhere, since knots may fall outside the support.
             heights = np.exp(values - peaks) + 0.01 * heights

@@ -1,160 +1,123 @@
-"""Walkers for targets that no simple proposal fits: curved, heavy-tailed or in several pieces.
+"""The fallback: preconditioned Crank–Nicolson steps about a mixture of Student distributions.
 
-A point's *neglect* is the log of target over proposal. Where it is high, walkers arrive seldom and
-stay long. Learning means finding such places and putting components there.
+A step is reversible for the mixture (Cotter, Roberts, Stuart and White, 2013). The longest is an
+independent draw and the shortest a plain random walk, so a poor mixture or a density that jumps
+costs only time. The mixture is fitted by EM, and gains components as the walkers' states allow.
+Some steps move one coordinate, most often the slowest, as in an adaptive-scan Gibbs sampler.
 """
+
+from dataclasses import replace
 
 import numpy as np
 from numpy.random import Generator
 
-from odecomp.arrays import Bools, Floats, Ints
-from odecomp.engines.mcmc.adaptation.importance import WIDE_SHARE
-from odecomp.engines.mcmc.density import Density
+from odecomp.arrays import Floats
+from odecomp.engines.mcmc.adaptation.importance import Proposal
 from odecomp.engines.mcmc.proposals.mixture import Mixture
-from odecomp.engines.mcmc.walkers import LearningWalkers
+from odecomp.engines.mcmc.walkers import Kernel, Walkers, Window
 
-_RHOS = np.sqrt(1 - np.array([1, 0.8, 0.5, 0.25, 0.1, 0.02]) ** 2)
-_FIRST_ODDS = np.array([0.3, 0.15, 0.15, 0.15, 0.15, 0.1])
-_PROBE_ODDS = np.array([0.0, 0.2, 0.35, 0.25, 0.15, 0.05])
-_PROBE_SCALE = 1.6
-_MOST_COMPONENTS = 64
-_REMEMBERED = 3  # rounds
-_TILT = 0.9  # the bonus for each SD that a log density lies from the usual one
-_MOST_BONUS = 6.0
+#: The lengths of the steps of all coordinates, in SDs of the mixture.
+_LENGTHS = np.array([1, 0.8, 0.55, 0.35, 0.2, 0.1, 0.03])
+#: A draw that leans away from the last one makes up for the repeats that rejections leave.
+_OPPOSED = -0.5
+#: Where so many independent draws are accepted, the mixture needs no more components. A single
+#: coordinate's steps are tuned to it too.
+_ACCEPTANCE = 0.4
+#: Of the steps, shared evenly among all kinds: walkers in a neglected corner need the short ones,
+#: however poor those are on average.
+_SPARED = 0.25
+#: The share of a tally that outlasts a window, and the tries that are added to it as failures.
+_MEMORY, _DOUBT = 0.7, 10
+_MOST_COMPONENTS = 48
+#: The latest windows are learnt from: the fewest that are worth so many independent states for
+#: each dimension, within these limits.
+_ENOUGH, _FEWEST_WINDOWS, _MOST_WINDOWS = 60, 3, 8
 
 
-class CrankNicolsonWalkers(LearningWalkers):
-    """Each step has a size drawn from a ladder, from a fresh draw down to a very local move.
+class CrankNicolson(Kernel[Walkers]):
+    """With `opposed`, an easy target's draws are antithetic, which helps means and not tails."""
 
-    They learn while exploring: unusually low and high log densities then get a bounded bonus, so
-    that the far ends of ridges and the necks of funnels are visited often enough to be fitted.
-    `focus` ends this, and only then do the walkers follow the target itself.
+    def __init__(self, proposal: Proposal, opposed: bool = False) -> None:
+        self._opposed, self._first = opposed, _base(proposal)
+        # The kinds of step: each length for all coordinates, and then each coordinate alone.
+        self._along = np.append(np.full(len(_LENGTHS), -1), np.arange(proposal.dim))
+        self._rhos = np.sqrt(1 - np.append(_LENGTHS, np.ones(proposal.dim)) ** 2)
+        self._even = np.where(self._along < 0, 0.7 / len(_LENGTHS), 0.3 / proposal.dim)
+        self._odds = (self._even + (np.arange(len(self._even)) == 0)) / 2
+        self._seen: list[tuple[Floats, float]] = []
+        #: For each kind: its tries, its successes, and its squared jumps in each coordinate. Those
+        #: of this window, and those of all with the older ones fading.
+        self._tally, self._past = np.zeros((2, len(self._rhos), 2 + proposal.dim))
+        self._adopt(proposal)
+
+    def step(self, rng: Generator, walkers: Walkers) -> None:
+        count = walkers.count
+        kinds = self._odds[:-1].cumsum().searchsorted(rng.random(len(walkers.points)))
+        if count < len(kinds):  # only short steps get past the edge of the mixture
+            kinds[count:] = rng.integers(1, len(_LENGTHS) - 1, len(kinds) - count)
+        offer = self._defended.propose(rng, walkers.points, self._rhos[kinds], self._along[kinds])
+        start = walkers.points[:count].copy()
+        moved = walkers.offer(rng, *offer)[:count]
+        found = np.column_stack([np.ones(count), moved, (walkers.points[:count] - start) ** 2])
+        self._tally += (kinds[:count] == np.arange(len(self._rhos))[:, None]) @ found
+
+    def adapt(self, rng: Generator, window: Window) -> None:
+        self._past = _MEMORY * self._past + self._tally
+        easy = window.covered and self._past[0, 1] > _ACCEPTANCE * self._past[0, 0]
+        # In the mixture's own terms, an accepted step is worth this share of an independent state.
+        gains = (1 - self._rhos.clip(0)) / np.where(self._along < 0, 2, 2 * len(window.times))
+        self._learn(rng, window.states, max(self._tally[:, 1] @ gains, window.worth), easy)
+        self._tune(window, easy)
+        self._tally[:] = 0
+
+    def _tune(self, window: Window, easy: bool) -> None:
+        """Most tries go to the kinds of step that carry the slowest coordinates furthest."""
+        jumps = self._past[:, 2:] / (self._past[:, :1] + _DOUBT)
+        merits = jumps @ (window.times**2 / (window.states[:, :-2].var(axis=0) + 1e-300)) + 1e-300
+        odds, spared = (merits / merits.max()) ** 3, _SPARED / (5 if easy else 1)
+        self._odds = (1 - spared) * odds / odds.sum() + spared * self._even
+        tries, successes = self._tally[alone := self._along >= 0, :2].T
+        squares = 1 - self._rhos[alone] ** 2
+        squares *= np.exp(4 * (successes - _ACCEPTANCE * tries) / (tries + _DOUBT))
+        self._rhos[alone] = np.sqrt(1 - squares.clip(1e-4, 1))
+        self._rhos[0] = _OPPOSED * (self._opposed and easy and _base(self._proposal).size == 1)
+
+    def _learn(self, rng: Generator, states: Floats, worth: float, easy: bool) -> None:
+        self._seen = [(states, worth), *self._seen[: _MOST_WINDOWS - 1]]
+        worths = np.cumsum([worth for _, worth in self._seen])
+        count = max(worths.searchsorted(_ENOUGH * states.shape[1]) + 1, _FEWEST_WINDOWS)
+        states, worth = np.concatenate([s for s, _ in self._seen[:count]]), worths[:count][-1]
+        proposal, base, points = self._proposal, _base(self._proposal), states[:, :-2]
+        plain = points if isinstance(proposal, Mixture) else proposal.undo(points)[0].T
+        weights, own = np.ones(len(plain)), states[:, -1] > 0
+        if not (easy and own.all()):
+            # Walkers stick where the target most exceeds the proposal. Elsewhere, states that do
+            # not follow the target would only make the proposal too wide.
+            logs = states[:, -2] - self._defended.log_density(points)
+            need = np.exp(np.clip(logs - np.median(logs[own]), -2, 7))
+            weights = np.where(own, 1, np.minimum(need / 2, 1))
+            base = base if easy else _grown(rng, base, plain, need, worth)
+        base = base.refit(plain, weights, 3, worth)
+        base = base.shrunk(self._first, 1 / worth) if base.size == self._first.size == 1 else base
+        self._adopt(base if isinstance(proposal, Mixture) else replace(proposal, base=base))
+
+    def _adopt(self, proposal: Proposal) -> None:
+        self._proposal, self._defended = proposal, proposal.defended()
+
+
+def _base(proposal: Proposal) -> Mixture:
+    return proposal if isinstance(proposal, Mixture) else proposal.base
+
+
+def _grown(rng: Generator, mixture: Mixture, points: Floats, need: Floats, worth: float) -> Mixture:
+    """With new components at points drawn by their need.
+
+    Each needs an independent point for each of its parameters, and more in many dimensions.
     """
-
-    _proposal: Mixture
-    _neglects: Floats
-
-    def __init__(
-        self, density: Density, rng: Generator, points: Floats, values: Floats, mixture: Mixture
-    ) -> None:
-        super().__init__(density, rng, points, values)
-        self._odds = _FIRST_ODDS
-        self._usual, self._tilt = 0.0, 0.0
-        self._seen: list[tuple[Floats, Floats, float]] = []  # states, log weights, worth
-        self._frontier = np.empty((0, mixture.dim + 1))
-        self._explorer = mixture.with_df(4 + mixture.dim)
-        self._adopt(self._explorer)
-
-    def step(self) -> None:
-        rungs = self._odds[:-1].cumsum().searchsorted(self.rng.random(len(self.points)))
-        moved = self._move(_RHOS[rungs])
-        self._tries += np.bincount(2 * rungs + moved, minlength=len(self._tries))
-        self.proposed += len(moved)
-        self.accepted += int(np.count_nonzero(moved))
-
-    def review(self, states: Floats, worth: float) -> bool:
-        self._adapt_odds()
-        low, high = np.quantile(states[:, -1], [0.05, 0.95])
-        # Rounds from before the walkers arrived would only mislead.
-        recent = self._seen[1 - _REMEMBERED :]
-        self._seen = [old for old in recent if low <= np.median(old[0][:, -1]) <= high]
-        log_weights = -self._bonus(states[:, -1])
-        self._seen.append((states, log_weights - np.log(np.exp(log_weights).mean()), worth))
-        neglect = self._neglect(states)
-        self._frontier = self._probe(states)
-        middle, upper = np.quantile(neglect, [0.5, 0.84])
-        far = np.median(self._neglect(self._frontier[-len(self.points) :]))
-        return bool(far - middle < 2.5 + 3 * (upper - middle))
-
-    def learn(self) -> None:
-        states, weights, worth = self._recall()
-        low, self._usual, high = np.quantile(
-            states[:, -1], [0.16, 0.5, 0.84], weights=weights, method="inverted_cdf"
-        )
-        self._tilt = _TILT / max((high - low) / 2, 0.9)
-        visited = len(states)
-        states = np.concatenate([states, self._frontier])
-        points, neglect = states[:, :-1], self._neglect(states)
-        need = np.exp(np.clip(neglect - np.median(neglect), -2, 7))
-        mixture = self._explorer
-        parameters = (mixture.dim + 1) * (mixture.dim + 2) / 2
-        most = min(_MOST_COMPONENTS, max(mixture.size, int(worth / (parameters + 16))))
-        count = min(most - mixture.size + most // 6, 2 + mixture.size // 4, 4)
-        if count > 0:
-            seeds = self.rng.choice(len(points), count, replace=False, p=need / need.sum())
-            mixture = mixture.pruned(points, most - count).grown(points[seeds], points)
-        # Leaning towards the neglected places shortens the longest waits.
-        weights = np.minimum(np.sqrt(need), 8)
-        weights[visited:] /= 2  # probes overstate the mass of what they find
-        self._explorer = mixture.refit(points, weights, 4 if mixture.size > 1 else 2, worth)
-        self._adopt(self._explorer)
-
-    def focus(self) -> None:
-        states, weights, worth = self._recall()
-        chosen = states[self.rng.choice(len(states), len(self.points), p=weights / weights.sum())]
-        self.points, self.values, self._tilt = chosen[:, :-1], chosen[:, -1], 0.0
-        # The proposal goes only halfway to the target, and so stays generous to the tails.
-        wide = self._explorer
-        close = wide.refit(states[:, :-1], weights, 1, worth)
-        means, shapes = (wide.means + close.means) / 2, (wide.shapes + close.shapes) / 2
-        self._adopt(Mixture(wide.weights + close.weights, means, shapes, wide.df))
-
-    def _move(self, rho: Floats, floor: float = -np.inf) -> Bools:
-        """One Metropolis–Hastings step, kept to where the neglect is above `floor`."""
-        points = self._proposal.propose(self.rng, self.points, rho)
-        values = self.density(points)
-        neglects = values + self._bonus(values) - self._proposal.log_density(points)
-        moved = neglects > np.maximum(
-            self._neglects - self.rng.standard_exponential(len(rho)), floor
-        )
-        self.points = np.where(moved[:, None], points, self.points)
-        self.values = np.where(moved, values, self.values)
-        self._neglects = np.where(moved, neglects, self._neglects)
-        return moved
-
-    def _probe(self, states: Floats) -> Floats:
-        """States from ever more neglected parts of the target, by subset simulation.
-
-        The walkers alone reach the tip of a thin ridge too seldom to notice that it goes on.
-        """
-        home = self.points, self.values, self._neglects, self._proposal
-        # Beyond a tip the wide component would take over, with steps of the wrong shape.
-        self._proposal = self._explorer.scaled(_PROBE_SCALE)
-        neglect = self._neglect(states)
-        count, levels = len(self.points), []
-        for share in (0.06, 0.25, 0.4):
-            floor = float(np.quantile(neglect, 1 - share, method="lower"))
-            chosen = self.rng.choice(np.flatnonzero(neglect >= floor), count)
-            self.points, self.values = states[chosen, :-1], states[chosen, -1]
-            self._neglects = neglect[chosen]
-            for rho in self.rng.choice(_RHOS, (8, count), p=_PROBE_ODDS):
-                self._move(rho, floor)
-            states, neglect = np.column_stack([self.points, self.values]), self._neglects
-            levels.append(states)
-        self.points, self.values, self._neglects, self._proposal = home
-        return np.concatenate(levels)
-
-    def _adopt(self, mixture: Mixture) -> None:
-        self._proposal = mixture.defended(WIDE_SHARE)
-        self._neglects = self._neglect(np.column_stack([self.points, self.values]))
-        self._tries: Ints = np.zeros(2 * len(_RHOS), dtype=int)  # refused, accepted; by rung
-
-    def _bonus(self, values: Floats) -> Floats:
-        return np.fmin(self._tilt * np.abs(values - self._usual), _MOST_BONUS)
-
-    def _neglect(self, states: Floats) -> Floats:
-        values = states[:, -1]
-        return values + self._bonus(values) - self._proposal.log_density(states[:, :-1])
-
-    def _recall(self) -> tuple[Floats, Floats, float]:
-        """Recent states, weights that undo their bonus, and what they are worth."""
-        states, log_weights, worths = zip(*self._seen, strict=True)
-        return np.concatenate(states), np.exp(np.concatenate(log_weights)), sum(worths)
-
-    def _adapt_odds(self) -> None:
-        refused, accepted = self._tries.reshape(-1, 2).T
-        if accepted.any():
-            travel = accepted / (accepted + refused + 1) * (1 - _RHOS)
-            travel[0] *= 2  # only fresh draws jump between components
-            # Walkers in a neglected corner depend on the small steps, however poor on average.
-            self._odds = 0.75 * travel / travel.sum() + 0.25 / len(_RHOS)
+    needed = (mixture.dim + 1) * (mixture.dim + 2) / 2 * (1 + mixture.dim / 10) + 16
+    most = min(_MOST_COMPONENTS, max(mixture.size, int(worth / needed)))
+    count = min(most - mixture.size + most // 6, 2 + mixture.size // 3)
+    if count < 1:
+        return mixture
+    seeds = rng.choice(len(points), count, replace=False, p=need / need.sum())
+    return mixture.pruned(points, most - count).grown(points[seeds], points)

@@ -17,40 +17,57 @@ _LANES = 8
 _SECONDS_WORTH_A_THREAD = 5e-4
 
 
+class Threads:
+    """Shares a batch among threads, once it has been seen to take long. A context manager."""
+
+    def __init__(self, workers: int) -> None:
+        self._workers, self._seconds_a_point = workers, 0.0
+        self._pool = ThreadPoolExecutor(workers) if workers > 1 else None
+
+    def map(self, function: Callable[[slice], Floats], count: int) -> Floats:
+        """The results for slices of range(count), joined along their last axis."""
+
+        def timed(part: slice) -> Floats:
+            began = perf_counter()
+            with np.errstate(all="ignore"):  # proposals outside the support are routine
+                found = function(part)
+            self._seconds_a_point = (perf_counter() - began) / found.shape[-1]
+            return found
+
+        shares = min(self._workers, int(count * self._seconds_a_point / _SECONDS_WORTH_A_THREAD))
+        if not self._pool or shares < 2:
+            return timed(slice(0, count))
+        size = _LANES * ceil(count / shares / _LANES)
+        parts = [slice(first, first + size) for first in range(0, count, size)]
+        return np.concatenate(list(self._pool.map(timed, parts)), axis=-1)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._pool:
+            self._pool.shutdown(wait=False, cancel_futures=True)
+
+
 class Density:
-    """Maps (n, dim) points to (n,) log densities, finite or -inf. A context manager."""
+    """Maps (n, dim) points to (n,) log densities, finite or -inf."""
 
     def __init__(
-        self,
-        function: Callable[[Floats], Any],
-        batched: bool,
-        workers: int = 1,
-        progress: Progress | None = None,
+        self, function: Callable[[Floats], Any], batched: bool, threads: Threads, progress: Progress
     ) -> None:
-        self._function, self._batched, self._workers = function, batched, workers
-        self._progress = progress or Progress()
-        self._pool = ThreadPoolExecutor(workers) if workers > 1 else None
-        self._seconds_a_point = 0.0
+        self._function, self._batched = function, batched
+        self._threads, self._progress = threads, progress
         self.evaluations = 0
 
     def __call__(self, points: Floats) -> Floats:
-        count = len(points)
-        shares = min(self._workers, int(count * self._seconds_a_point / _SECONDS_WORTH_A_THREAD))
-        if self._pool and shares > 1:
-            size = _LANES * ceil(count / shares / _LANES)
-            parts = [points[first : first + size] for first in range(0, count, size)]
-            values = np.concatenate(list(self._pool.map(self._evaluate, parts)))
-        else:
-            values = self._evaluate(points)
-        self.evaluations += count
-        self._progress.add(count, "evaluations")
+        values = self._threads.map(lambda part: self._evaluate(points[part]), len(points))
+        self.evaluations += len(points)
+        self._progress.add(len(points), "evaluations")
         return np.where(np.isfinite(values), values, -np.inf)
 
     def _evaluate(self, points: Floats) -> Floats:
-        began = perf_counter()
         points = np.array(points, order="C")  # a copy, which the function is free to overwrite
-        with np.errstate(all="ignore"):  # proposals outside the support are routine
-            answer = self._function(points) if self._batched else list(map(self._function, points))
+        answer = self._function(points) if self._batched else list(map(self._function, points))
         values = np.asarray(answer)
         if values.shape != (len(points),) or values.dtype.kind not in "fiu":
             wanted = (
@@ -62,12 +79,4 @@ class Density:
             raise ValueError(
                 f"log_density must return {wanted}, but gave {values.dtype} of shape {shape}"
             )
-        self._seconds_a_point = (perf_counter() - began) / len(points)
         return values.astype(float, copy=False)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._pool:
-            self._pool.shutdown(wait=False, cancel_futures=True)

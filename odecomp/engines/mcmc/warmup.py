@@ -1,90 +1,177 @@
-"""Let walkers adapt until they mix and have forgotten their start; then choose the thinning."""
+"""Windows of adaptation, and then a run with the kernel held fixed.
 
+Warm-up ends when the walkers have stopped spreading, and the run would cost little more than
+warm-up has. A run that mixes worse than foreseen becomes one more window.
+"""
+
+import logging
+from dataclasses import dataclass, field, replace
 from math import ceil
+from typing import Generic
 
 import numpy as np
+from numpy.random import Generator
 
 from odecomp.arrays import Floats
-from odecomp.engines.diagnostics import drifts
-from odecomp.engines.mcmc.walkers import IndependentWalkers, LearningWalkers
+from odecomp.engines.mcmc.chains import FIRST_DRAWS, Plan, Run, run_walkers, thinning_for
+from odecomp.engines.mcmc.walkers import Kernel, W, Window
+from odecomp.engines.progress import Progress
 
-_RECORDS = 24  # in each round; longer rounds are thinned
-_MOST_THINNING = 100
-_INDEPENDENT_WORTH = 0.4
+log = logging.getLogger(__name__)
+
+#: A window is this share of the steps so far: the proposal's edge advances only once in each.
+_WINDOW = 1 / 10
+#: The states of a window that are learnt from, and so many more for each dimension.
+_KEPT, _KEPT_A_DIMENSION = 1000, 100
+_RECORDS = 16
+#: What each kept draw should be worth, in independent ones.
+_WORTH = 0.5
+#: Independent draws that are accepted half the time take so many steps. No adapting will help.
+_QUICK = 5.0
+#: Warm-up lasts at least so many correlation times, and looks back over this share of itself.
+_TIMES, _LOOK_BACK = 4, 0.6
+#: A run may take so many times the steps of warm-up, and is given up at so many times its forecast.
+_PATIENCE = 3.0
+#: After a failed run, warm-up goes on to so many times the steps taken.
+_RESUMED = 1.3
 
 
-def settle(walkers: IndependentWalkers) -> None:
-    """Warm up walkers that began by resampling, and choose their thinning."""
-    walkers.walk(1, 8)
-    # A walker forgets everything when it moves. Those in the tails wait longer than the rest.
-    stay = 1 - 0.8 * walkers.accepted / walkers.proposed
-    # After so short a warm-up, more draws with less thinning are the cheaper way to any ESS.
-    walkers.thinning = _thinning((1 + stay) / max(1 - stay, 0.01), _INDEPENDENT_WORTH)
+@dataclass
+class AdaptiveRun(Generic[W]):
+    """One call's walkers and kernel, and the `most` steps that they may take."""
+
+    walkers: W
+    kernel: Kernel[W]
+    rng: Generator
+    plan: Plan
+    most: int
+    progress: Progress
+    steps: int = 0
+    thinning: int = 1
+    #: The walkers' points at some of the steps that are looked back on.
+    _history: dict[int, Floats] = field(default_factory=dict)
+
+    def run(self) -> Run:
+        """Ctrl-C returns the latest run, and is raised if there is none."""
+        latest = None
+        try:
+            while True:
+                time, steady, last = self._warm_up(_RESUMED * self.steps)
+                most = self.most if last else ceil(_PATIENCE * self._needed(time))
+                latest = self._kept(time, most)
+                log.debug("step %d: a run has an ESS of %.0f", self.steps, latest.ess.min())
+                spent = last or _RESUMED * self.steps > self.most
+                if spent or latest.interrupted or self._suffices(latest):
+                    steady = steady or self._is_steady(time)
+                    return replace(latest, converged=latest.converged and steady)
+                ess, size = np.fmax(latest.ess, 1), latest.values[..., 0].size
+                states, times = self._some(latest.values, None), self.thinning * size / ess
+                self.kernel.adapt(self.rng, Window(states, ess.mean(), times, False))
+        except KeyboardInterrupt:
+            if latest is None:
+                raise
+            return replace(latest, interrupted=True)
+
+    def _warm_up(self, least: float) -> tuple[float, bool, bool]:
+        """The steps to an independent draw, whether it is steady, and whether steps ran short."""
+        while True:
+            time, covered = self._window(max(self.walkers.window, ceil(_WINDOW * self.steps)))
+            steady, needed, easy = self._is_steady(time), self._needed(time), time < _QUICK
+            log.debug("step %d: correlation time %.3g, steady %s", self.steps, time, steady)
+            thorough = min(self.walkers.thoroughness * time, self.most / 4)
+            enough = self.steps >= max(least, _TIMES * time, 0 if easy and covered else thorough)
+            if steady and enough and (easy or needed < _PATIENCE * self.steps):
+                return time, True, False
+            if (1 + _WINDOW) * self.steps + min(2 * needed, self.most / 2) > self.most:
+                return time, steady, True
+
+    def _advance(self) -> Floats:
+        for _ in range(self.thinning):
+            self.walkers.refresh(self.rng)
+            self.kernel.step(self.rng, self.walkers)
+            self.progress.add(1, "steps")
+        self.steps += self.thinning
+        if self.steps - next(reversed(self._history), 0) > self.steps / (8 * _RECORDS):
+            self._history[self.steps] = self.walkers.points[: self.walkers.count].copy()
+        return self.walkers.row()
+
+    def _recent(self) -> tuple[Floats, int]:
+        """Points as (record, walker, dim), and the steps that they span."""
+        first = (1 - _LOOK_BACK) * self.steps
+        self._history = {step: x for step, x in self._history.items() if step > first}
+        return np.array(list(self._history.values())), self.steps - int(first)
+
+    def _window(self, length: int) -> tuple[float, bool]:
+        """Walk and adapt. Returns the steps to an independent draw, and `Walkers.covered`."""
+        walkers = self.walkers
+        walkers.warm(self.rng, True, False)
+        self.progress.stage("warm-up", "steps", done=self.steps)
+        count, dim = walkers.points.shape
+        self.thinning = max(1, length // max(_RECORDS, (_KEPT + _KEPT_A_DIMENSION * dim) // count))
+        paths = np.array([self._advance()[:, : dim + 1] for _ in range(length // self.thinning)])
+        times, covered = _correlation_times(*self._recent()), walkers.covered()
+        worth, states = count * length / np.median(times), self._some(paths, walkers.count)
+        self.kernel.adapt(self.rng, Window(states, worth, times, covered))
+        return float(times.max()), covered
+
+    def _some(self, paths: Floats, own: int | None) -> Floats:
+        """`Window.states`, from paths of which the first so many follow the target."""
+        flags = np.zeros((*paths.shape[:2], 1))
+        flags[:, :own] = 1
+        states = np.concatenate([paths, flags], axis=2).reshape(flags.size, -1)
+        most = _KEPT + _KEPT_A_DIMENSION * paths.shape[2]
+        return states if len(states) <= most else self.rng.choice(states, most, replace=False)
+
+    def _is_steady(self, time: float) -> bool:
+        """Whether the walkers' centre and spread are what they were half of their steps ago.
+
+        Walkers that creep along a thin ridge mix well within the part that they know. It shows only
+        against old states that this part is still growing.
+        """
+        paths, span = self._recent()
+        some = max(len(paths) // 3, 1)
+        old, new = np.concatenate(paths[:some]), np.concatenate(paths[-some:])
+        before, after = (np.abs(x - x.mean(axis=0)).mean(axis=0) for x in (old, new))
+        # Chance moves a mean 1.7 times as far as it does the log of a mean deviation.
+        changes = (new.mean(axis=0) - old.mean(axis=0)) / after / 1.7, np.log(after / before)
+        chance = 1 / np.sqrt(paths.shape[1] * max(span / 3 / time, 1))
+        return bool(np.abs(changes).max() < 0.04 + chance * np.sqrt(2 * np.log(10 * len(after))))
+
+    def _needed(self, time: float) -> float:
+        """The steps that a run should take."""
+        plan, count = self.plan, self.walkers.count
+        if plan.draws:
+            return plan.chains * plan.draws * thinning_for(time, _WORTH) / count
+        return time * plan.aimed_ess(count) / count
+
+    def _kept(self, time: float, most: int) -> Run:
+        """A run of at most so many steps, unless the plan's draws need more unthinned."""
+        walkers, plan = self.walkers, self.plan
+        walkers.warm(self.rng, False, time < _QUICK)
+        walkers.proposed = walkers.accepted = 0
+        unthinned = min(most, max(self.most - self.steps, 1)) * walkers.count // plan.chains
+        wanted = thinning_for(time, _WORTH if plan.draws else _WORTH / 2)
+        self.thinning = max(1, min(wanted, unthinned // (plan.draws or FIRST_DRAWS // 2)))
+        count, dim = walkers.points.shape
+        return run_walkers(
+            self._advance, count, dim, plan, unthinned // self.thinning, self.progress
+        )
+
+    def _suffices(self, run: Run) -> bool:
+        """A short run that was asked for may miss the thresholds through no fault of the moves."""
+        if self.plan.draws is None:
+            return run.converged
+        size = run.values[..., 0].size
+        return size < 4 * FIRST_DRAWS or (run.converged and run.ess.min() > size * _WORTH / 2)
 
 
-def train(walkers: LearningWalkers, worth: float, end: int, least_rounds: int) -> bool:
-    """Alternate walking and learning, until about `end` evaluations. True if they settled.
+def _correlation_times(paths: Floats, span: int) -> Floats:
+    """Steps to an independent draw of each coordinate, or of its distance from the middle.
 
-    The last round is walked with the final moves, which the kept draws use unchanged.
+    They show in how much the walkers' own means over a `span` of steps differ.
     """
-    times: list[float] = []
-    calm = 0
-    walkers.thinning = 1
-    history: list[Floats] = []
-    while True:
-        paths = _round(walkers)
-        history = [*history[-5:], paths]
-        time = _correlation_time(paths)
-        times.append(time * walkers.thinning)
-        states = paths[1::2].reshape(-1, paths.shape[2])
-        covered = walkers.review(states, paths[..., 0].size / max(2, time))
-        steady = covered and _steady(history)
-        calm = calm + 1 if steady and time < _RECORDS / 4 else 0
-        improving = len(times) < 3 or 4 < times[-1] < 0.7 * times[-3]
-        settled = calm >= 2 and len(times) >= least_rounds and not improving
-        affordable = (end - walkers.density.evaluations) // (2 * _RECORDS * walkers.cost)
-        if settled or affordable < 1:
-            break
-        walkers.learn()
-        wanted = ceil(times[-1] / 4) if len(times) >= 3 and covered else 1
-        walkers.thinning = min(wanted, ceil(1.3 * walkers.thinning), affordable)
-    walkers.focus()
-    walkers.thinning = _thinning(_correlation_time(_round(walkers)) * walkers.thinning, worth)
-    return settled
-
-
-def _round(walkers: LearningWalkers) -> Floats:
-    return np.array([walkers.advance() for _ in range(_RECORDS)])
-
-
-def _steady(history: list[Floats]) -> bool:
-    """Whether the latest round agrees with the one before, and breaks no new ground.
-
-    Walkers that creep along a thin ridge mix well within the part that they know. It shows only
-    against older rounds that this part is still growing.
-    """
-    if len(history) < 3:
-        return False
-    old = np.concatenate(history[: max(2, len(history) - 3)])[..., :-1]
-    new = history[-1][..., :-1]
-    beyond = (new < old.min(axis=(0, 1))) | (new > old.max(axis=(0, 1)))
-    return beyond.mean(axis=(0, 1)).max() < 0.01 and not drifts(np.concatenate(history[-2:]))
-
-
-def _correlation_time(paths: Floats) -> float:
-    """Records to an independent one, for the slowest column or its distance from the middle."""
-    low, middle, high = np.quantile(paths, [0.01, 0.5, 0.99], axis=(0, 1))
-    centred = (paths.clip(low, high) - middle) / np.where(high > low, high - low, 1)
-    if (high == low)[:-1].any():
-        return len(paths)
-    features = np.concatenate([centred, np.abs(centred)], axis=2)
-    between = features.mean(axis=0).var(axis=0)
-    return max(1.0, len(paths) * (between / (features.var(axis=(0, 1)) + 1e-300)).max())
-
-
-def _thinning(time: float, worth: float) -> int:
-    """The steps after which a first-order autoregression's draws are each worth `worth`."""
-    if time * worth <= 1:
-        return 1
-    steps = np.log((1 - worth) / (1 + worth)) / np.log((time - 1) / (time + 1))
-    return min(ceil(steps), _MOST_THINNING)
+    paths = paths[:: ceil(len(paths) / (4 * _RECORDS))]
+    low, middle, high = np.quantile(paths[:: ceil(len(paths) / 8)], [0.01, 0.5, 0.99], axis=(0, 1))
+    centred = paths.clip(low, high) - middle
+    shares = [x.mean(axis=0).var(axis=0) / x.var(axis=(0, 1)) for x in (centred, np.abs(centred))]
+    return np.maximum(span * np.nan_to_num(np.maximum(*shares), nan=1), 1)

@@ -171,8 +171,8 @@ def chains_not_converged(
 ) -> Finding:
     worst, most = int(np.nan_to_num(ess).argmin()), np.nan_to_num(r_hat, nan=1).max()
     state = (
-        f"the least effective sample size is {ess[worst]:.0f} ({names[worst]}) and the largest "
-        f"R-hat {most:.3f}, where {LEAST_ESS} and {MOST_R_HAT} are needed"
+        f"the least bulk or tail effective sample size is {ess[worst]:.0f} ({names[worst]}) and "
+        f"the largest R-hat {most:.3f}, where {LEAST_ESS} and {MOST_R_HAT} are needed"
     )
     if interrupted:
         return Finding("not-converged", f"Sampling was interrupted: {state}. Run it again in full.")

@@ -11,7 +11,7 @@ from scipy import special
 
 from odecomp.arrays import Floats
 from odecomp.compiler.printer import evaluate
-from odecomp.distributions.priors import DISTRIBUTIONS, LOG_ROOT_2PI
+from odecomp.distributions.priors import DISTRIBUTIONS
 from odecomp.language.model import Scale
 
 #: A spread is a random effect's standard deviation, a partial is a partial correlation, and a
@@ -20,6 +20,8 @@ Role = Literal["parameter", "noise", "spread", "partial", "adhesion", "roughness
 
 #: A box lies this far inside the bounds, because a constraint such as `F < 1` is strict.
 _HAIR = 1e-9
+#: In e-folds, over which a `SoftLog` comes to a halt.
+_SOFT = 0.2
 
 
 @dataclass(frozen=True)
@@ -77,19 +79,28 @@ LOGIT = Transform(
 
 
 @dataclass(frozen=True)
-class LogProbit:
-    """A `Transform` from 1 to e^width, in which a loguniform prior is a standard normal."""
+class SoftLog:
+    """A `Transform` from 1 to e^width, which is the exponential but for its softened ends.
+
+    A ridge on which only a product is known then stays straight, where a logit would bend it.
+    """
 
     width: float
 
     def forward(self, z: Any) -> Any:
-        return np.exp(self.width * special.ndtr(z))
+        low, high = self._beyond(z)
+        return np.exp(_SOFT * (np.logaddexp(0, low) - np.logaddexp(0, high)))
 
     def inverse(self, x: Any) -> Any:
-        return special.ndtri(np.log(x) / self.width)
+        low, high = np.log(x) / _SOFT, (np.log(x) - self.width) / _SOFT
+        return _SOFT * (low + np.log(np.expm1(-low) / np.expm1(high))) - self.width / 2
 
     def log_slope(self, z: Any) -> Any:
-        return self.width * special.ndtr(z) - z**2 / 2 + (np.log(self.width) - LOG_ROOT_2PI)
+        low, high = self._beyond(z)
+        return np.log(self.forward(z)) - np.logaddexp(0, -low) - np.logaddexp(0, high)
+
+    def _beyond(self, z: Any) -> tuple[Any, Any]:
+        return (z + self.width / 2) / _SOFT, (z - self.width / 2) / _SOFT
 
 
 @dataclass(frozen=True)
@@ -136,15 +147,15 @@ class Coordinate:
         return low, self.upper < np.inf or bool(self.below)
 
     @cached_property
-    def transform(self) -> Transform | LogProbit:
+    def transform(self) -> Transform | SoftLog:
         logarithmic = self.prior and self.prior.family == "loguniform"
         if logarithmic and not (self.boxed or self.linear or self.dependent):
-            return LogProbit(float(np.log(self.upper / self.lower)))
+            return SoftLog(float(np.log(self.upper / self.lower)))
         return LINEAR if self.linear else (ASINH, LOG, LOGIT)[sum(self._sides)]
 
     def placing(self, values: Mapping[str, Any]) -> tuple[Any, Any]:
         """The transform's offset and factor."""
-        if isinstance(self.transform, LogProbit):
+        if isinstance(self.transform, SoftLog):
             return 0.0, self.lower
         has_low, has_high = self._sides
         if not (has_low or has_high):

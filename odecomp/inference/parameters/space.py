@@ -12,7 +12,7 @@ import sympy
 from odecomp.arrays import Bools, Floats, Ints
 from odecomp.compiler.printer import evaluate
 from odecomp.engines.target import Box, Quadratic
-from odecomp.inference.parameters.coordinates import LINEAR, Coordinate, LogProbit, Transform
+from odecomp.inference.parameters.coordinates import LINEAR, Coordinate, SoftLog, Transform
 from odecomp.language.model import Block
 from odecomp.parameters import corr_name, partial_name, roughness_name, sd_name
 
@@ -110,9 +110,9 @@ class Space:
         return box
 
     @cached_property
-    def _by_transform(self) -> list[tuple[Transform | LogProbit, Ints, Floats, Floats]]:
+    def _by_transform(self) -> list[tuple[Transform | SoftLog, Ints, Floats, Floats]]:
         """The coordinates whose bounds are numbers, with their offsets and factors as columns."""
-        groups: dict[Transform | LogProbit, list[tuple[float, ...]]] = {}
+        groups: dict[Transform | SoftLog, list[tuple[float, ...]]] = {}
         for i, c in enumerate(self.coordinates):
             if not c.dependent:
                 groups.setdefault(c.transform, []).append((i, *c.placing({})))

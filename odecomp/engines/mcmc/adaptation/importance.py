@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import groupby
 
 import numpy as np
 from numpy.random import Generator
@@ -13,9 +12,6 @@ from odecomp.engines.mcmc.proposals.mixture import Mixture
 from odecomp.engines.mcmc.proposals.transport import TransportMap
 
 Proposal = Mixture | TransportMap
-
-WIDE_SHARE = 0.04
-_MOST_WAITING = 32  # samples; a long run would otherwise be held twice
 
 
 @dataclass(frozen=True)
@@ -44,15 +40,6 @@ class Sample:
         peak = self.log_weights.max()
         return peak + np.log(np.exp(self.log_weights - peak).mean())
 
-    @cached_property
-    def shares(self) -> Floats:
-        """The share of the target that each draw stands for."""
-        return np.exp(self.log_weights - self.log_mass) / len(self.points)
-
-    def quantiles(self, quantity: Floats, levels: list[float]) -> Floats:
-        """Quantiles under the target of a quantity that is given for each draw."""
-        return np.quantile(quantity, levels, weights=self.shares, method="inverted_cdf")
-
     def resample(self, rng: Generator, count: int) -> tuple[Floats, Floats]:
         """Points that roughly follow the target, with their log densities."""
         weights = _tempered(self.log_weights, count / 4)
@@ -60,52 +47,15 @@ class Sample:
         return self.points[chosen], self.values[chosen]
 
 
-class ImportanceSampler:
-    """The draws so far, whatever their proposals."""
-
-    def __init__(self, density: Density, rng: Generator) -> None:
-        self.density, self.rng = density, rng
-        self._waiting: list[tuple[Proposal, Sample]] = []
-        self._counts: list[tuple[Proposal, int]] = []
-        self._samples: list[Sample] = []
-        self._cover = np.empty(0)
-
-    def draw(self, proposal: Proposal, count: int, balanced: bool = True) -> Sample:
-        """A new sample, which also joins the pool if there is room."""
-        points = proposal.draw(self.rng, count, balanced)
-        offered = proposal.log_density(points)
-        # A group of points may cost what its hardest does, so outliers go together.
-        order = offered.argsort()
-        values = np.empty(count)
-        values[order] = self.density(points[order])
-        sample = Sample(points, values, values - offered)
-        if len(self._waiting) < _MOST_WAITING:
-            self._waiting.append((proposal, sample))
-        return sample
-
-    def merged(self) -> tuple[Sample, Floats]:
-        """All draws as if from the average of their proposals, and that average's log density."""
-        fresh = []
-        for _, group in groupby(self._waiting, lambda pair: id(pair[0])):
-            proposals, samples = zip(*group, strict=True)
-            fresh.append((proposals[0], sum(len(sample.points) for sample in samples)))
-            self._samples += samples
-        points = np.concatenate([sample.points for sample in self._samples])
-        values = np.concatenate([sample.values for sample in self._samples])
-        if fresh:
-            cover = np.append(self._cover, _cover(self._counts, points[len(self._cover) :]))
-            self._cover = np.logaddexp(cover, _cover(fresh, points))
-        self._counts, self._waiting = self._counts + fresh, []
-        cover = self._cover - np.log(len(points))
-        return Sample(points, values, values - cover), cover
-
-
-def _cover(counts: list[tuple[Proposal, int]], points: Floats) -> Floats:
-    """The log of the expected number of draws in a unit of volume at each point."""
-    cover = np.full(len(points), -np.inf)
-    for proposal, count in counts:
-        cover = np.logaddexp(cover, np.log(count) + proposal.log_density(points))
-    return cover
+def importance_sample(
+    density: Density, proposal: Proposal, rng: Generator, count: int, balanced: bool = True
+) -> Sample:
+    points = proposal.draw(rng, count, balanced)
+    offered = proposal.log_density(points)
+    # A group of points may cost what its hardest does, so outliers go together.
+    order, values = offered.argsort(), np.empty(count)
+    values[order] = density(points[order])
+    return Sample(points, values, values - offered)
 
 
 def efficiency(log_weights: Floats) -> float:

@@ -14,14 +14,8 @@ from typing import Any
 import numpy as np
 from numpy.random import Generator
 
-from odecomp.arrays import Bools, Floats, Ints
-from odecomp.engines.mcmc.proposals.flow import student_step
+from odecomp.arrays import Bools, Floats
 from odecomp.numerics import stacked
-
-#: Degrees of freedom of the effects' proposals, whose tails must outlast those of their target.
-_DF = 12.0
-#: Where a likelihood levels off, effects go far out, and only wide proposals bring them back.
-_WIDE_SHARE, _WIDTH, _WIDE_DF = 0.1, 1.4, 3.0
 
 
 @dataclass(frozen=True)
@@ -32,14 +26,10 @@ class Hierarchy:
     shared: Callable[[Floats], tuple[dict[str, Any], Floats, Floats, Floats]]
     #: (context, effects) -> each group's log likelihood, as (group, walker).
     likelihood: Callable[[dict[str, Any], Floats], Floats]
-    #: Which shared unknowns are scales, and so set how well the others are known.
-    scales: Bools
-    #: Sets of shared unknowns to move on their own, when moving all at once seldom succeeds.
-    blocks: tuple[Ints, ...]
     #: (rng, points, effects) -> points after an update that keeps the posterior given the effects,
     #: and changes no likelihood.
     centred: Callable[[Generator, Floats, Floats], Floats] | None = None
-    #: The cost of one group's likelihood, where 1 is a small linear model with ten rows.
+    #: About the multiplications in one walker's likelihoods.
     work: float = 1.0
 
 
@@ -71,9 +61,12 @@ class Frame:
     context: dict[str, Any]
     #: With the normalising constant of the effects' distribution.
     log_prior: Floats
-    #: The log determinant of the map from w to the effects.
+    #: The log determinants of each group's map from w to its effects, and of `spread`.
     log_stretch: Floats
+    log_volume: Floats
     mean: Floats
+    #: The Cholesky factor of the effects' covariance, and its inverse.
+    spread: Floats
     whiten: Floats
     root: Floats
     lifted: Floats
@@ -93,9 +86,13 @@ class Frame:
         if guide.cross.any():
             pull -= np.einsum("isd,dw->isw", guide.cross, moved * sharp)
         lifted = stacked.solve_lower(root, pull)
-        log_prior = log_prior - groups * stacked.log_diagonal(prior_root)
-        log_stretch = -stacked.log_diagonal(root).sum(axis=0)
-        return cls(context, log_prior, log_stretch, mean, whiten, root, lifted)
+        log_stretch, log_volume = -stacked.log_diagonal(root), stacked.log_diagonal(prior_root)
+        log_prior, spread = log_prior - groups * log_volume, prior_root * np.tri(q)[..., None]
+        return cls(context, log_prior, log_stretch, log_volume, mean, spread, whiten, root, lifted)
+
+    def drawn(self, normal: Floats) -> Floats:
+        """The effects whose standard scores in the population these are."""
+        return self.mean[:, None] + np.einsum("ijw,jsw->isw", self.spread, normal)
 
     def effects(self, w: Floats) -> Floats:
         return stacked.solve_upper(self.root, self.lifted + w)
@@ -122,69 +119,3 @@ def _scaled_sum(by_group: Floats, factor: Floats, by_walker: Floats) -> Floats:
     left, right = np.ones((*by_group.shape, 2)), np.empty((*by_walker.shape[:-1], 2, len(factor)))
     left[..., 0], right[..., 0, :], right[..., 1, :] = by_group, factor, by_walker
     return left @ right
-
-
-class Team:
-    """Walkers that advance together."""
-
-    def __init__(self, model: Hierarchy, guide: Guide, points: Floats, rng: Generator) -> None:
-        self.model, self.guide, self.rng, self.points = model, guide, rng, points
-        self._frame = Frame.at(model, guide, points)
-        self.w: Floats = np.zeros(self._frame.lifted.shape)
-        self.effects, self._density = self._evaluate(self._frame, self.w)
-        #: For each group, how local its proposals are.
-        self.group_rho = np.zeros((len(self._density), 1))
-
-    @property
-    def log_density(self) -> Floats:
-        return self._frame.log_prior + self._frame.log_stretch + self._density.sum(axis=0)
-
-    def guide_errors(self) -> Floats:
-        """Each group's log likelihood less its guide's, but for terms in the shared unknowns."""
-        return self._density + 0.5 * np.einsum("isw,isw->sw", self.w, self.w)
-
-    def _evaluate(self, frame: Frame, w: Floats) -> tuple[Floats, Floats]:
-        effects = frame.effects(w)
-        density = self.model.likelihood(frame.context, effects) + frame.exponent(effects)
-        return effects, np.fmax(density, -np.inf)
-
-    def move_groups(self) -> None:
-        """An autoregressive step for every group at once."""
-        rng, shape = self.rng, self._density.shape
-        rho = self.group_rho * (rng.random(shape[1]) < 0.7) if self.group_rho.any() else 0.0
-        wide = rng.random(shape[1]) < _WIDE_SHARE
-        width = np.where(wide, _WIDTH, 1.0)
-        w, odds = student_step(rng, self.w / width, rho, np.where(wide, _WIDE_DF, _DF))
-        w *= width
-        effects, density = self._evaluate(self._frame, w)
-        take = density - self._density + odds > -rng.standard_exponential(shape)
-        self.w, self.effects = np.where(take, w, self.w), np.where(take, effects, self.effects)
-        self._density = np.where(take, density, self._density)
-
-    def move_shared(self, points: Floats, odds: Floats, held: Bools) -> Floats:
-        """Try `points`, whose Hastings ratios have the logs `odds`, and return the logs of the
-        whole ratios. Walkers that are `held` keep their effects, and the others their w."""
-        frame, w = Frame.at(self.model, self.guide, points), self.w
-        if holding := held.any():
-            w = np.where(held, frame.standardised(self.effects), w)
-        effects, density = self._evaluate(frame, w)
-        log_stretch = np.where(held, self._frame.log_stretch, frame.log_stretch)
-        gain = frame.log_prior + log_stretch + density.sum(axis=0) - self.log_density + odds
-        take = gain > -self.rng.standard_exponential(len(points))
-        self.points = np.where(take[:, None], points, self.points)
-        self._frame = self._frame.chosen(frame, take)
-        self.effects = np.where(take, effects, self.effects)
-        self._density = np.where(take, density, self._density)
-        self.w = np.where(take, w, self.w) if holding else w
-        return gain
-
-    def move_centred(self) -> None:
-        if self.model.centred:
-            self.points = self.model.centred(self.rng, self.points, self.effects)
-            self.follow(self.guide)
-
-    def follow(self, guide: Guide) -> None:
-        """Change the guide, keeping the effects and their likelihoods as they are."""
-        frame = Frame.at(self.model, guide, self.points)
-        self._density += frame.exponent(self.effects) - self._frame.exponent(self.effects)
-        self.guide, self._frame, self.w = guide, frame, frame.standardised(self.effects)

@@ -1,11 +1,12 @@
-"""Improving the guide, by least squares on the likelihoods that the walkers have met."""
+"""Improving the guide by least squares on the likelihoods that the walkers have met, as in
+efficient importance sampling (Richard and Zhang, 2007)."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from odecomp.arrays import Floats
-from odecomp.engines.mcmc.hierarchical.gibbs import Frame, Guide, Team
+from odecomp.engines.mcmc.hierarchical.gibbs import Frame, Guide, Hierarchy
 
 #: Where the data give less than this share of an effect's precision, the guide is hardly changed.
 _FAINT = 0.03
@@ -20,9 +21,9 @@ class Lesson:
     effects are taken in the units x in which they are standard at the shared unknowns `point`.
     """
 
-    def __init__(self, team: Team, point: Floats) -> None:
-        self._guide, self._frame = team.guide, Frame.at(team.model, team.guide, point[None])
-        q, groups = team.guide.pull.shape
+    def __init__(self, model: Hierarchy, guide: Guide, point: Floats) -> None:
+        self._guide, self._frame = guide, Frame.at(model, guide, point[None])
+        q, groups = guide.pull.shape
         self._pairs = np.triu_indices(q)
         size = q + len(self._pairs[0])
         self._sums = np.zeros((groups, size, size + 1))
@@ -33,6 +34,10 @@ class Lesson:
         old, new = self._frame.standardised(before), self._frame.standardised(after)
         terms = np.concatenate([new - old, old[i] * old[j] - new[i] * new[j], errors[None]])
         terms[:-1] *= np.exp(guide.sharpening @ guide.moved(points))
+        # A quadratic cannot follow far tails and other modes, and they would rule its fit.
+        terms *= np.maximum((old**2).sum(axis=0), (new**2).sum(axis=0)) < len(old) + 2 * np.sqrt(
+            2 * len(old)
+        )
         terms = np.nan_to_num(terms.swapaxes(0, 1), posinf=0, neginf=0)
         self._sums += terms[:, :-1] @ terms.mT
 

@@ -6,12 +6,12 @@ import numpy as np
 from numpy.random import Generator
 
 from odecomp.arrays import Floats, Ints
-from odecomp.engines.mcmc.proposals.products import scatter, transform
 from odecomp.engines.target import Improper
 
 _WIDEST = 1e250  # a variance; beyond it, sums of squares overflow
 _WIDE_DF = 3.0
 _WIDE_SCALE = 1.15
+_WIDE_SHARE = 0.04
 _EVEN_SHARE = 0.04  # spread evenly over the components, so that none is ever forgotten
 
 
@@ -34,14 +34,6 @@ class Mixture:
             - np.log(self.roots.diagonal(axis1=1, axis2=2)).sum(axis=1)
         )
 
-    @classmethod
-    def fit(cls, points: Floats, weights: Floats | None = None, df: float = 10.0) -> "Mixture":
-        """One component fitted to (n, dim) weighted points. `grown` and `refit` add more."""
-        weights = np.ones(len(points)) if weights is None else weights
-        mean = np.average(points, axis=0, weights=weights)
-        variances = np.average((points - mean) ** 2, axis=0, weights=weights)
-        return cls(np.ones(1), mean[None], np.diag(variances)[None], df).refit(points, weights, 3)
-
     def refit(
         self, points: Floats, weights: Floats, iterations: int = 1, worth: float | None = None
     ) -> "Mixture":
@@ -60,23 +52,29 @@ class Mixture:
             pulls = shares * (self.df[:, None] + self.dim) / (self.df[:, None] + distances)
             totals = pulls.sum(axis=1)[:, None]
             means = (np.einsum("kn,dn->kd", pulls, columns) + self.means / 10) / (totals + 1 / 10)
-            spread = scatter(columns - means[:, :, None], pulls[:, None, :])
+            spread = _scatter(columns - means[:, :, None], pulls[:, None, :])
             shapes = (spread + prior * self.shapes) / (totals[:, :, None] + prior)
             masses = shares.sum(axis=1) + _EVEN_SHARE * weights.sum() / self.size
             fitted = Mixture(masses, means, shapes, self.df)
         return fitted
 
     def shrunk(self, before: "Mixture", noise: float) -> "Mixture":
-        """This fit, with as much of its change in correlations undone as sampling noise explains.
+        """This fit, with as much of its change undone as sampling noise explains.
 
-        `noise` is the variance of one correlation estimated from all the points (James–Stein).
+        `noise` is the variance of one correlation estimated from all the points.
         """
+        variances = (noise / self.weights)[:, None]
         white = before.inverse_roots @ self.shapes @ before.inverse_roots.mT
-        crossed = white * (1 - np.eye(self.dim))
-        expected = noise / self.weights * self.dim * (self.dim - 1)
-        undone = np.minimum(expected / ((crossed**2).sum(axis=(1, 2)) + 1e-300), 1)
-        shapes = before.roots @ (white - undone[:, None, None] * crossed) @ before.roots.mT
-        return Mixture(self.weights, self.means, shapes, self.df)
+        sds, (i, j) = np.sqrt(white.diagonal(0, 1, 2)), np.triu_indices(self.dim, 1)
+        white /= sds[:, :, None] * sds[:, None]
+        white[:, i, j] = white[:, j, i] = _beyond_noise(white[:, i, j], variances)
+        strengths, axes = np.linalg.eigh(white)
+        least = np.sqrt(variances) / 2 if self.dim > 2 else 0  # thresholds can leave it indefinite
+        sds = np.exp(_beyond_noise(np.log(sds), variances / 2))
+        roots = before.roots @ (sds[:, :, None] * axes * np.sqrt(strengths.clip(least))[:, None])
+        shift = (before.inverse_roots @ (self.means - before.means)[..., None])[..., 0]
+        means = before.means + (before.roots @ _beyond_noise(shift, variances)[..., None])[..., 0]
+        return Mixture(self.weights, means, roots @ roots.mT, self.df)
 
     def with_df(self, df: float) -> "Mixture":
         """This mixture with other tails."""
@@ -101,9 +99,9 @@ class Mixture:
         size = self.size + len(seeds)
         owners = self._shares(self._distances(seeds.T))[0].argmax(axis=0)
         offsets = points.T - seeds[:, :, None]
-        distances = (transform(self.inverse_roots[owners], offsets) ** 2).sum(axis=1)
+        distances = ((self.inverse_roots[owners] @ offsets) ** 2).sum(axis=1)
         near = distances <= np.quantile(distances, 0.5 / size, axis=1, keepdims=True)
-        shapes = scatter(offsets, (near / near.sum(axis=1, keepdims=True))[:, None, :])
+        shapes = _scatter(offsets, (near / near.sum(axis=1, keepdims=True))[:, None, :])
         return self.joined(seeds, shapes + self.shapes[owners] / 20, len(seeds) / size, self.df[0])
 
     def pruned(self, points: Floats, size: int) -> "Mixture":
@@ -120,13 +118,13 @@ class Mixture:
         masses = shares.sum(axis=1) + 1
         return Mixture(masses, self.means[kept], self.shapes[kept], self.df[kept])
 
-    def defended(self, share: float) -> "Mixture":
-        """This mixture with one wide, heavy-tailed component over all the others."""
+    def defended(self) -> "Mixture":
+        """This mixture with one wide, heavy-tailed component over all the others (Hesterberg)."""
         mean = self.weights @ self.means
-        shape = scatter((self.means - mean).T, self.weights)
+        shape = _scatter((self.means - mean).T, self.weights)
         shape += np.einsum("k,kij->ij", self.weights, self.shapes)
         shape *= _WIDE_SCALE**2
-        return self.joined(mean[None], shape[None], share, _WIDE_DF)
+        return self.joined(mean[None], shape[None], _WIDE_SHARE, _WIDE_DF)
 
     def log_density(self, points: Floats) -> Floats:
         """The normalised log density of (n, dim) points."""
@@ -142,41 +140,47 @@ class Mixture:
         normal: Floats = rng.standard_normal((self.dim, count))
         if balanced:
             normal -= normal.mean(axis=1, keepdims=True)
-            root = np.linalg.cholesky(scatter(normal, 1 / count))
-            normal = transform(np.linalg.inv(root), normal)
+            root = np.linalg.cholesky(_scatter(normal, 1 / count))
+            normal = np.linalg.inv(root) @ normal
         df = self.df[chosen]
         normal *= np.sqrt(df / rng.chisquare(df))
         return self.means.take(chosen, axis=0) + self._coloured(normal, chosen)
 
-    def propose(self, rng: Generator, points: Floats, rho: Floats) -> Floats:
+    def propose(
+        self, rng: Generator, points: Floats, rho: Floats, along: Ints
+    ) -> tuple[Floats, Floats, Floats]:
         """An autoregressive (pCN) step from each point, with its own correlation `rho`.
 
-        The step is reversible for the mixture, so it is accepted by the ratio of target to
-        mixture, new over old. With rho = 0 it is a fresh draw; near 1 it is local.
+        With rho = 0 it is an independent draw; near 1 it is local. Where `along` is not -1, only
+        that coordinate takes the step, and the others follow by their regression on it. The step is
+        reversible for the mixture, so Hastings' ratio comes from the log densities before and
+        after, which are returned too.
         """
-        count = len(points)
-        distances = self._distances(points.T)
+        count, distances = len(points), self._distances(points.T)
         # A point's component and variance factor are drawn given the point, then held fixed.
-        below = self._shares(distances)[0][:-1].cumsum(axis=0) < rng.random(count)
-        local = rho > 0
+        shares, before = self._shares(distances)
+        below, local = shares[:-1].cumsum(axis=0) < rng.random(count), (rho != 0) | (along >= 0)
         chosen = np.where(local, below.sum(axis=0), self._choose(rng, count))
-        df = self.df[chosen]
-        distance = np.where(local, distances[chosen, np.arange(count)], 0)
+        df, distance = self.df[chosen], np.where(local, distances[chosen, np.arange(count)], 0)
         variance = (1 - rho**2) * (df + distance) / rng.chisquare(df + local * self.dim)
         normal = rng.standard_normal((self.dim, count)) * np.sqrt(variance)
-        means = self.means.take(chosen, axis=0)
-        return means + rho[:, None] * (points - means) + self._coloured(normal, chosen)
+        steps = (rho[:, None] - 1) * (points - self.means.take(chosen, axis=0))
+        steps += self._coloured(normal, chosen)
+        if len(at := np.flatnonzero(along >= 0)):
+            own, axis = chosen[at], along[at]
+            slopes = self.shapes[own, axis] / self.shapes[own, axis, axis, None]
+            steps[at] = steps[at, axis, None] * slopes
+        return points + steps, before, self.log_density(points + steps)
 
     def _choose(self, rng: Generator, count: int) -> Ints:
         return self.weights[:-1].cumsum().searchsorted(rng.random(count))
 
     def _coloured(self, normal: Floats, chosen: Ints) -> Floats:
-        return transform(self.roots, normal)[chosen, :, np.arange(len(chosen))]
+        return (self.roots @ normal)[chosen, :, np.arange(len(chosen))]
 
     def _distances(self, columns: Floats) -> Floats:
         """Squared Mahalanobis distances, (component, point)."""
-        offsets = np.ascontiguousarray(columns) - self.means[:, :, None]
-        white = transform(self.inverse_roots, offsets)
+        white = self.inverse_roots @ (np.ascontiguousarray(columns) - self.means[:, :, None])
         return np.einsum("kdn,kdn->kn", white, white)
 
     def _shares(self, distances: Floats) -> tuple[Floats, Floats]:
@@ -187,6 +191,19 @@ class Mixture:
         parts = np.exp(logs - peak)
         total = parts.sum(axis=0)
         return parts / total, peak + np.log(total)
+
+
+def _scatter(columns: Floats, weights: Floats | float) -> Floats:
+    """The weighted sum of the outer products of (..., dim, n) columns with themselves."""
+    return (columns * weights) @ columns.mT
+
+
+def _beyond_noise(changes: Floats, variances: Floats) -> Floats:
+    """Each row shrunk as a whole (James and Stein), but less where one entry stands out."""
+    count, squares = changes.shape[1], changes**2 + 1e-300
+    whole = 1 - variances * count / squares.sum(axis=1, keepdims=True).clip(1e-300)
+    alone = 1 - variances * 2 * np.log(count + 2) / squares
+    return changes * np.maximum(np.maximum(whole, alone), 0)
 
 
 def _roots(shapes: Floats) -> Floats:

@@ -1,18 +1,12 @@
-"""Find the place, scale and shape of a density from its values alone."""
+"""The place, scale and shape of a density, from its values alone."""
 
 import numpy as np
-from numpy.random import Generator
 
-from odecomp.arrays import Bools, Floats
+from odecomp.arrays import Floats
 from odecomp.engines.mcmc.density import Density
-from odecomp.engines.mcmc.proposals.mixture import Mixture
-
-SURPRISE = 4.0  # a log ratio of target to proposal that shows the proposal to be wanting
 
 _LENGTHS = 2.0 ** np.arange(-10, 3)
 _DIFFERENCE = 0.1  # in local SDs: wide enough to step over rounding noise and small kinks
-_DEEPEST = 60.0  # rays end where the log density has fallen this far
-_RANDOM_RAYS = 48
 
 
 def climb(density: Density, start: Floats, axes: Floats, budget: int) -> tuple[Floats, Floats]:
@@ -94,50 +88,3 @@ def _inside_axes(
     scaled = _unit_axes(density, point, value, axes)
     factors = np.abs(scaled).max(axis=0) / np.abs(axes).max(axis=0)
     return scaled, slope * factors
-
-
-def scout(
-    density: Density, mixture: Mixture, log_mass: float, rng: Generator
-) -> tuple[Floats, Floats, Bools]:
-    """Far points where the target is much higher than `mixture` expects, its values there, and
-    whether it has stopped falling.
-
-    Rays leave each component along each coordinate, with the others fixed and with the others
-    following, and in random directions. `log_mass` is the log of the target's integral.
-    """
-    origins, directions = _rays(mixture, rng)
-    peaks = (log_mass + mixture.log_density(mixture.means)).repeat(len(origins) // mixture.size)
-    radii = 4 * 1.5 ** np.arange(4)
-    previous = np.full((1, len(origins)), np.inf)
-    found, heights, levels = [], [], []
-    while len(origins) and radii[0] < 5000:
-        points = origins + radii[:, None, None] * directions
-        values = density(points.reshape(-1, mixture.dim)).reshape(len(radii), -1)
-        level = (np.diff(np.vstack([previous, values]), axis=0) > -1) & (values > peaks - _DEEPEST)
-        # The further out, the more room there is, and the lower a density that matters.
-        high = values > peaks - 5 - 2 * np.log(radii)[:, None]
-        odd = level | high
-        odd[odd] = values[odd] > log_mass + mixture.log_density(points[odd]) + SURPRISE
-        found.append(points[odd])
-        heights.append(values[odd])
-        levels.append(level[odd])
-        alive = values[-1] > peaks - _DEEPEST
-        origins, directions, peaks = origins[alive], directions[alive], peaks[alive]
-        previous, radii = values[-1:, alive], radii[-1] * 1.5 ** np.arange(1, 3)
-    # The most promising come first: high points, and those where the ray has stopped falling.
-    order = np.argsort(-np.concatenate(heights) - 10 * np.concatenate(levels))
-    return (
-        np.concatenate(found)[order],
-        np.concatenate(heights)[order],
-        np.concatenate(levels)[order],
-    )
-
-
-def _rays(mixture: Mixture, rng: Generator) -> tuple[Floats, Floats]:
-    """Origins and directions, each direction one SD long."""
-    dim, roots = mixture.dim, mixture.roots
-    random = rng.standard_normal((mixture.size, _RANDOM_RAYS // 2, dim))
-    white = np.concatenate([roots, mixture.inverse_roots.mT, random], axis=1)
-    white /= np.linalg.norm(white, axis=2, keepdims=True)
-    directions = np.einsum("kij,knj->kni", roots, np.concatenate([white, -white], axis=1))
-    return mixture.means.repeat(directions.shape[1], axis=0), directions.reshape(-1, dim)
