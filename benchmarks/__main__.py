@@ -12,7 +12,17 @@ from importlib import import_module
 from pathlib import Path
 
 #: These groups' `run` takes the `Bench`.
-WITH_BENCH = ("nutpie", "solvers", "fitting", "published", "trials", "startup", "scaling", "misfit")
+WITH_BENCH = (
+    "nutpie",
+    "solvers",
+    "fitting",
+    "published",
+    "posteriors",
+    "trials",
+    "startup",
+    "scaling",
+    "misfit",
+)
 GROUPS = (*WITH_BENCH, "export", "reading", "results", "studies")
 #: The commands that start the peers, each of which may need an environment of its own.
 PEERS = {
