@@ -65,8 +65,10 @@ class Run:
 def run_walkers(
     advance: Callable[[], Floats], walkers: int, dim: int, plan: Plan, most: int, progress: Progress
 ) -> Run:
-    """Record `advance()` until there are the plan's draws, or else until they converge or a chain
-    has `most`. Each of its rows is a walker's point, its log density, and any extra columns.
+    """Record `advance()` until there are the plan's draws, or else until they converge or clearly
+    will not with `most` in a chain.
+
+    Each of its rows is a walker's point, its log density, and any extra columns.
 
     Ctrl-C ends the run early, and is raised again only if nothing has been recorded.
     """
@@ -81,7 +83,8 @@ def run_walkers(
             run = record.judge()
             shortfall = plan.aimed_ess(walkers) / min(run.ess.min(), run.tail_ess.min())
             enough = run.converged and shortfall <= 1 and run.r_hat.max() <= _AIMED_R_HAT
-            if plan.draws or enough or steps >= most // share:
+            # Figures from under a third of the way are too rough to give up on.
+            if plan.draws or enough or steps * np.fmin(max(shortfall, 1), 3) >= most // share:
                 return run
             steps = min(ceil(steps * np.fmin(max(1.1 * shortfall, 1.2), 2)), most // share)
     except KeyboardInterrupt:

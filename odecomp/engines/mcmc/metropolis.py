@@ -132,7 +132,7 @@ class _Job:
             count = plan.walkers(_INDEPENDENT_WALKERS)
             fast = IndependenceSampler(density, rng, proposal, fit.sample, count)
             run = run_walkers(
-                fast.advance, count, proposal.dim, plan, 4 * FIRST_DRAWS, self.progress
+                fast.advance, count, proposal.dim, plan, 6 * FIRST_DRAWS, self.progress
             )
             # A short run that was asked for may miss the thresholds through no fault of the moves.
             if run.interrupted or (fast.sound() and (run.converged or plan.draws)):

@@ -31,7 +31,7 @@ _QUICK = 5.0
 #: Warm-up lasts at least so many correlation times, and looks back over this share of itself.
 _TIMES, _LOOK_BACK = 4, 0.6
 #: A run may take so many times the steps of warm-up, and is given up at so many times its forecast.
-_PATIENCE = 3.0
+_PATIENCE, _OVERRUN = 2.0, 8.0
 #: After a failed run, warm-up goes on to so many times the steps taken.
 _RESUMED = 1.3
 
@@ -57,7 +57,7 @@ class AdaptiveRun(Generic[W]):
         try:
             while True:
                 time, steady, last = self._warm_up(_RESUMED * self.steps)
-                most = self.most if last else ceil(_PATIENCE * self._needed(time))
+                most = self.most if last else ceil(_OVERRUN * self._needed(time))
                 latest = self._kept(time, most)
                 log.debug("step %d: a run has an ESS of %.0f", self.steps, latest.ess.min())
                 spent = last or _RESUMED * self.steps > self.most
