@@ -26,7 +26,7 @@ from odecomp.inference.parameters.naming import named_values, own_priors
 from odecomp.inference.problem import Request
 from odecomp.inference.roughness import with_free_roughness
 from odecomp.inference.sampling import correction
-from odecomp.inference.sampling.hierarchy import guide_of, hierarchy_of, mixture_of
+from odecomp.inference.sampling.hierarchy import hierarchy_of, mixture_of
 from odecomp.inference.search.marginal import maximised
 from odecomp.inference.solution import Solution
 from odecomp.inference.targets.base import ModelTarget
@@ -183,7 +183,6 @@ def _population_chains(
 ) -> _Drawn:
     run = sample_hierarchy(
         hierarchy_of(target, work),
-        guide_of(target, solution.best),
         mixture_of(solution.optima, _covariances(solution)),
         plan,
         seed=seed,

@@ -14,7 +14,8 @@ from scipy import special, stats
 
 from odecomp.engines.mcmc.chains import Plan
 from odecomp.engines.mcmc.crank_nicolson import CrankNicolson
-from odecomp.engines.mcmc.hierarchical.gibbs import Guide, Hierarchy
+from odecomp.engines.mcmc.hierarchical.gibbs import Hierarchy
+from odecomp.engines.mcmc.hierarchical.guide import Expansion, Guide, guide_among
 from odecomp.engines.mcmc.hierarchical.sampler import sample_hierarchy
 from odecomp.engines.mcmc.hierarchical.walkers import GroupWalkers
 from odecomp.engines.mcmc.proposals.mixture import Mixture
@@ -68,21 +69,22 @@ class Mixed:
 
     @property
     def model(self):
-        return Hierarchy(self.shared, self.likelihood, work=300 * self.groups)
+        return Hierarchy(self.shared, self.likelihood, lambda _: self.guide, work=300 * self.groups)
 
     @property
     def guide(self):
         information = np.full((1, 1, self.groups), float(self.rows))
         pull, cross = self.rows * self.means[None], np.zeros((1, self.groups, 3))
         point = np.array([self.means.mean(), 0, 0])
-        return Guide(point, np.positive, information, pull, cross, np.array([0, 0, -2.0]))
+        return Expansion(point, np.positive, information, pull, cross, np.array([0, 0, -2.0]))
 
     @property
     def mixture(self):
         return Mixture(np.ones(1), self.guide.point[None], np.eye(3)[None] / self.groups, 15.0)
 
     def sample(self, model=None, guide=None, mixture=None, seed=1, draws=3000, chains=4, workers=1):
-        parts = model or self.model, guide or self.guide, mixture or self.mixture
+        model = replace(model or self.model, expand=lambda _: guide or self.guide)
+        parts = model, mixture or self.mixture
         seed, plan = np.random.SeedSequence(seed), Plan(chains, draws)
         run = sample_hierarchy(*parts, plan, seed=seed, workers=workers, progress=False)
         return replace(run, values=run.values[..., :-1])
@@ -125,8 +127,15 @@ def test_a_bad_guide_costs_only_time():
 def test_the_moves_keep_the_posterior_under_a_wrong_guide(length):
     case, rng = Mixed(8, 4, 1.0), np.random.default_rng(0)
     points, weights = case.grid
-    guide = replace(case.guide, information=case.guide.information * 2, pull=case.guide.pull * 1.8)
-    walkers = GroupWalkers(case.model, guide, rng.choice(points, 6000, p=weights))
+    guide = replace(
+        case.guide,
+        information=case.guide.information * 2,
+        pull=case.guide.pull * 1.8,
+        point=np.ones(3),
+    )
+    walkers = GroupWalkers(
+        case.model, Guide([guide, case.guide], np.eye(3)), rng.choice(points, 6000, p=weights)
+    )
     kernel, walkers._lengths[:] = CrankNicolson(case.mixture), length
     for step in range(100):
         walkers.refresh(rng)
@@ -161,17 +170,17 @@ def test_a_start_many_sds_from_the_centre_is_left():
     case.assert_matches(run.values.reshape(-1, 3))
 
 
-def test_a_lesson_mends_a_wrong_guide():
-    case, rng = Mixed(5, 4, 1.0), np.random.default_rng(0)
-    right = case.guide
-    wrong = replace(right, information=right.information / 2, pull=right.pull / 2 + 0.3)
-    walkers = GroupWalkers(case.model, wrong, np.tile(right.point, (4000, 1)))
-    for _ in range(2):
-        for _ in range(walkers.window):
-            walkers.refresh(rng)
-        walkers.warm(rng, True, False)
-    np.testing.assert_allclose(walkers.guide.information, right.information, rtol=0.08)
-    np.testing.assert_allclose(walkers.guide.pull, right.pull, atol=0.5)
+def test_a_guide_follows_an_information_that_changes_across_the_posterior():
+    def expand(point):
+        information, still = np.full((1, 1, 1), 10 + 3 * point[0]), np.zeros((1, 1, 2))
+        return Expansion(point, np.positive, information, information[0], still, np.zeros(2))
+
+    guide = guide_among(expand, np.random.default_rng(0).normal(size=(3000, 2)))
+    points = np.array([[-2.0, 0], [0, 0], [2, 0]])
+    information, pull = guide.at(points, np.ones((1, 1, 3)), np.zeros((1, 3)))
+    assert information.ravel() == pytest.approx([5, 11, 17], abs=2.5)
+    assert pull.ravel() == pytest.approx(information.ravel() - 1)
+    assert guide_among(lambda point: expand(np.nan * point), points) is None
 
 
 def test_a_group_with_two_modes_visits_each_in_proportion():
@@ -182,7 +191,9 @@ def test_a_group_with_two_modes_visits_each_in_proportion():
 
     guide = replace(case.guide, information=np.full((1, 1, 1), 100.0), pull=np.zeros((1, 1)))
     model = replace(case.model, likelihood=likelihood)
-    walkers = GroupWalkers(model, replace(guide, point=np.zeros(3)), np.zeros((4000, 3)))
+    walkers = GroupWalkers(
+        model, Guide([replace(guide, point=np.zeros(3))], np.eye(3)), np.zeros((4000, 3))
+    )
     for _ in range(200):
         walkers.refresh(rng)
     assert (walkers.effects > 0.5).mean() == pytest.approx(special.expit(-0.5 / 1.01), abs=0.025)

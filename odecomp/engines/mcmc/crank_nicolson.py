@@ -42,7 +42,7 @@ class CrankNicolson(Kernel[Walkers]):
         # The kinds of step: each length for all coordinates, and then each coordinate alone.
         self._along = np.append(np.full(len(_LENGTHS), -1), np.arange(proposal.dim))
         self._rhos = np.sqrt(1 - np.append(_LENGTHS, np.ones(proposal.dim)) ** 2)
-        self._even = np.where(self._along < 0, 0.7 / len(_LENGTHS), 0.3 / proposal.dim)
+        self._even = np.where(self._along < 0, 0.5 / len(_LENGTHS), 0.5 / proposal.dim)
         self._odds = (self._even + (np.arange(len(self._even)) == 0)) / 2
         self._seen: list[tuple[Floats, float]] = []
         #: For each kind: its tries, its successes, and its squared jumps in each coordinate. Those

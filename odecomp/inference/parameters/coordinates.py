@@ -20,7 +20,7 @@ Role = Literal["parameter", "noise", "spread", "partial", "adhesion", "roughness
 
 #: A box lies this far inside the bounds, because a constraint such as `F < 1` is strict.
 _HAIR = 1e-9
-#: In e-folds, over which a `SoftLog` comes to a halt.
+#: In e-folds, over which a softened transform comes to a halt.
 _SOFT = 0.2
 
 
@@ -75,6 +75,16 @@ ASINH = Transform("ASINH", np.sinh, np.arcsinh, lambda z: np.log(np.cosh(z)))
 LOG = Transform("LOG", np.exp, np.log, np.positive)
 LOGIT = Transform(
     "LOGIT", special.expit, special.logit, lambda z: -np.logaddexp(0, z) - np.logaddexp(0, -z)
+)
+
+
+#: Exponential above a fifth of the scale, and linear below, with a soft halt at 0. The logarithm of
+#: a spread that may be 0 has a long tail, in which a sampler sticks.
+SOFT_ZERO = Transform(
+    "SOFT_ZERO",
+    lambda z: _SOFT * np.expm1(_SOFT * np.logaddexp(0, z / _SOFT)),
+    lambda x: _SOFT * np.log(np.expm1(np.log1p(x / _SOFT) / _SOFT)),
+    lambda z: _SOFT * np.logaddexp(0, z / _SOFT) - np.logaddexp(0, -z / _SOFT) + np.log(_SOFT),
 )
 
 
@@ -151,6 +161,8 @@ class Coordinate:
         logarithmic = self.prior and self.prior.family == "loguniform"
         if logarithmic and not (self.boxed or self.linear or self.dependent):
             return SoftLog(float(np.log(self.upper / self.lower)))
+        if self.role == "spread" and not self.boxed and self._sides == (True, False):
+            return SOFT_ZERO
         return LINEAR if self.linear else (ASINH, LOG, LOGIT)[sum(self._sides)]
 
     def placing(self, values: Mapping[str, Any]) -> tuple[Any, Any]:

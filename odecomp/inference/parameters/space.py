@@ -285,7 +285,7 @@ class Space:
         changes = {
             c.name: {"boxed": False, "linear": False, "scale": c.size}
             for c in self.coordinates
-            if c.box != (-np.inf, np.inf)
+            if c.box != (-np.inf, np.inf) or (c.boxed and c.role == "spread")
         }
         return self.changed(changes) if changes else self
 

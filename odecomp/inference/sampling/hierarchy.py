@@ -1,12 +1,14 @@
 """A population's posterior, as the hierarchical engine sees it."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from odecomp.arrays import Floats
-from odecomp.engines.mcmc.hierarchical.gibbs import Guide, Hierarchy
+from odecomp.engines.mcmc.hierarchical.gibbs import Hierarchy
+from odecomp.engines.mcmc.hierarchical.guide import Expansion
 from odecomp.engines.mcmc.proposals.mixture import Mixture
 from odecomp.engines.optimise.trust_region import Minima
 from odecomp.inference.parameters.coordinates import ASINH
@@ -33,16 +35,18 @@ def hierarchy_of(target: PopulationTarget, work: float) -> Hierarchy:
         return likelihood.log_likelihood(values | effects.own(values, vectors), vectors.shape[2])
 
     work += _SUBJECT_WORK * effects.subjects
-    return Hierarchy(shared, log_likelihood, Centred(space, effects), work)
+    return Hierarchy(
+        shared, log_likelihood, partial(_expansion, target), Centred(space, effects), work
+    )
 
 
-def guide_of(target: PopulationTarget, point: Floats) -> Guide:
+def _expansion(target: PopulationTarget, point: Floats) -> Expansion:
     subjects = target.subjects_at(point)
     mode, gradient, information = subjects.mode, subjects.gradient, subjects.information
     pull = (information @ mode[..., None])[..., 0] - gradient
     (sharpening, cross), measure = _sharpening(target, point), _straightening(target)
     slopes = (measure(point + _STEP) - measure(point - _STEP)) / (2 * _STEP)
-    return Guide(
+    return Expansion(
         point,
         measure,
         np.moveaxis(information, 0, 2).copy(),

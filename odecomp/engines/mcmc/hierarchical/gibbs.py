@@ -15,6 +15,7 @@ import numpy as np
 from numpy.random import Generator
 
 from odecomp.arrays import Bools, Floats
+from odecomp.engines.mcmc.hierarchical.guide import Expansion, Guide
 from odecomp.numerics import stacked
 
 
@@ -26,32 +27,13 @@ class Hierarchy:
     shared: Callable[[Floats], tuple[dict[str, Any], Floats, Floats, Floats]]
     #: (context, effects) -> each group's log likelihood, as (group, walker).
     likelihood: Callable[[dict[str, Any], Floats], Floats]
+    #: The likelihoods about a point of the shared unknowns.
+    expand: Callable[[Floats], Expansion]
     #: (rng, points, effects) -> points after an update that keeps the posterior given the effects,
     #: and changes no likelihood.
     centred: Callable[[Generator, Floats, Floats], Floats] | None = None
     #: About the multiplications in one walker's likelihoods.
     work: float = 1.0
-
-
-@dataclass(frozen=True)
-class Guide:
-    """Each group's log likelihood as k (v' (pull - cross d) - v' information v / 2).
-
-    Here d is the `measure` of the shared unknowns less that of `point`, and k = exp(sharpening @ d)
-    follows the noise.
-    """
-
-    point: Floats
-    measure: Callable[[Floats], Floats]
-    information: Floats
-    pull: Floats
-    #: (effect, group, dim).
-    cross: Floats
-    sharpening: Floats
-
-    def moved(self, points: Floats) -> Floats:
-        """Each point's d, as (dim, walker)."""
-        return (self.measure(points) - self.measure(self.point)).T
 
 
 @dataclass(frozen=True)
@@ -74,17 +56,13 @@ class Frame:
     @classmethod
     def at(cls, model: Hierarchy, guide: Guide, points: Floats) -> "Frame":
         context, log_prior, mean, covariance = model.shared(points)
-        q, groups = guide.pull.shape
+        q, groups = len(mean), guide.groups
         prior_root = stacked.cholesky(covariance)
         identity = np.repeat(np.eye(q)[:, :, None], len(points), axis=2)
         whiten = stacked.solve_lower(prior_root[:, :, None], identity)
         precision = np.einsum("kiw,kjw->ijw", whiten, whiten)
-        moved = guide.moved(points)
-        sharp = np.exp(guide.sharpening @ moved)
-        root = stacked.cholesky(_scaled_sum(guide.information, sharp, precision))
-        pull = _scaled_sum(guide.pull, sharp, (precision * mean).sum(axis=1))
-        if guide.cross.any():
-            pull -= np.einsum("isd,dw->isw", guide.cross, moved * sharp)
+        information, pull = guide.at(points, precision, (precision * mean).sum(axis=1))
+        root = stacked.cholesky(information)
         lifted = stacked.solve_lower(root, pull)
         log_stretch, log_volume = -stacked.log_diagonal(root), stacked.log_diagonal(prior_root)
         log_prior, spread = log_prior - groups * log_volume, prior_root * np.tri(q)[..., None]
@@ -112,10 +90,3 @@ class Frame:
         }
         arrays = list(zip(vars(other).values(), vars(self).values(), strict=True))[1:]
         return Frame(context, *(np.where(take, new, old) for new, old in arrays))
-
-
-def _scaled_sum(by_group: Floats, factor: Floats, by_walker: Floats) -> Floats:
-    """by_group factor + by_walker. A product is far faster than broadcasting over few walkers."""
-    left, right = np.ones((*by_group.shape, 2)), np.empty((*by_walker.shape[:-1], 2, len(factor)))
-    left[..., 0], right[..., 0, :], right[..., 1, :] = by_group, factor, by_walker
-    return left @ right

@@ -1,67 +1,87 @@
-"""Improving the guide by least squares on the likelihoods that the walkers have met, as in
-efficient importance sampling (Richard and Zhang, 2007)."""
+"""Each group's likelihood as a normal in its effects, for any shared unknowns."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from odecomp.arrays import Floats
-from odecomp.engines.mcmc.hierarchical.gibbs import Frame, Guide, Hierarchy
 
-#: Where the data give less than this share of an effect's precision, the guide is hardly changed.
-_FAINT = 0.03
-#: The present guide counts for so many moves.
-_RIDGE = 10.0
+#: A tail is one in so many points. Its mean lies some 2 SDs out, which the kernels must span.
+_TAIL, _BANDWIDTH = 30, 2.0
 
 
-class Lesson:
-    """Each group's normal equations for the guide's error, as a quadratic in its effects.
+@dataclass(frozen=True)
+class Expansion:
+    """Each group's log likelihood as k (v' (pull - cross d) - v' information v / 2).
 
-    Only changes within one move are used, so terms in the shared unknowns alone drop out. The
-    effects are taken in the units x in which they are standard at the shared unknowns `point`.
+    Here d is the `measure` of the shared unknowns less that of `point`, and k = exp(sharpening @ d)
+    follows the noise.
     """
 
-    def __init__(self, model: Hierarchy, guide: Guide, point: Floats) -> None:
-        self._guide, self._frame = guide, Frame.at(model, guide, point[None])
-        q, groups = guide.pull.shape
-        self._pairs = np.triu_indices(q)
-        size = q + len(self._pairs[0])
-        self._sums = np.zeros((groups, size, size + 1))
+    point: Floats
+    measure: Callable[[Floats], Floats]
+    #: (effect, effect, group), (effect, group) and (effect, group, dim).
+    information: Floats
+    pull: Floats
+    cross: Floats
+    sharpening: Floats
 
-    def add(self, points: Floats, before: Floats, after: Floats, errors: Floats) -> None:
-        """The effects on both sides of a move, and the change that the guide did not foresee."""
-        guide, (i, j) = self._guide, self._pairs
-        old, new = self._frame.standardised(before), self._frame.standardised(after)
-        terms = np.concatenate([new - old, old[i] * old[j] - new[i] * new[j], errors[None]])
-        terms[:-1] *= np.exp(guide.sharpening @ guide.moved(points))
-        # A quadratic cannot follow far tails and other modes, and they would rule its fit.
-        terms *= np.maximum((old**2).sum(axis=0), (new**2).sum(axis=0)) < len(old) + 2 * np.sqrt(
-            2 * len(old)
+    @property
+    def defined(self) -> bool:
+        parts = self.information, self.pull, self.cross, self.sharpening
+        return bool(self.information.any() and np.isfinite(sum(part.sum() for part in parts)))
+
+
+class Guide:
+    """Expansions about some points, each weighted by a normal kernel with this `covariance`."""
+
+    def __init__(self, expansions: list[Expansion], covariance: Floats) -> None:
+        self.groups, self._measure = expansions[0].pull.shape[1], expansions[0].measure
+        self._points = np.array([e.point for e in expansions])
+        self._whiten = np.linalg.inv(np.linalg.cholesky(covariance)).T
+        self._sharpening = np.array([e.sharpening for e in expansions])[..., None]
+        self._moving = np.any([e.cross.any(axis=(0, 1)) for e in expansions], axis=0)
+        # The last column carries the population's terms: a product is faster than broadcasting.
+        pulls = [np.dstack([e.pull, -e.cross[..., self._moving]]) for e in expansions]
+        self._pulls = _with_ones(np.concatenate(pulls, axis=2))
+        self._informations = _with_ones(np.stack([e.information for e in expansions], axis=3))
+
+    def at(self, points: Floats, precision: Floats, pull: Floats) -> tuple[Floats, Floats]:
+        """The population's precision and pull, plus each group's. The walker is the last axis."""
+        moved = self._measure(points) - self._measure(self._points)[:, None]
+        weights = np.exp((moved @ self._sharpening)[..., 0])
+        if len(weights) > 1:
+            white = (points - self._points[:, None]) @ self._whiten
+            weights *= special.softmax(-0.5 * np.square(white).sum(axis=2), axis=0)
+        terms = np.dstack([np.ones_like(weights), moved[..., self._moving]]) * weights[..., None]
+        return (
+            _plus(self._informations, weights, precision),
+            _plus(self._pulls, terms.mT.reshape(-1, len(points)), pull),
         )
-        terms = np.nan_to_num(terms.swapaxes(0, 1), posinf=0, neginf=0)
-        self._sums += terms[:, :-1] @ terms.mT
 
-    def guide(self) -> Guide:
-        guide, frame, q = self._guide, self._frame, len(self._guide.pull)
-        root = np.tril(np.moveaxis(frame.root[..., 0], 2, 0))
-        if not np.isfinite(root.sum() + self._sums.sum()):
-            return guide
-        ridged = self._sums[..., :-1] + _RIDGE * np.eye(self._sums.shape[1])
-        terms = np.linalg.solve(ridged, self._sums[..., -1:])
-        bend = np.zeros(root.shape)
-        bend[:, *self._pairs] = terms[:, q:, 0]
 
-        inverse, information = np.linalg.inv(root), np.moveaxis(guide.information, 2, 0)
-        known = inverse @ information @ inverse.mT
-        # With next to no spread, moves say nothing of the likelihood, and noise would swamp it.
-        shares, axes = np.linalg.eigh(known)
-        seen = axes * (shares / (shares + _FAINT))[:, None] @ axes.mT
-        sizes, axes = np.linalg.eigh(known + seen @ (bend + bend.mT) @ seen)
-        change = root @ (axes * sizes.clip(0)[:, None] @ axes.mT - known) @ root.mT
-        centre = frame.effects(np.zeros(frame.lifted.shape)).swapaxes(0, 1)
-        pull = (root @ seen @ terms[:, :q] + change @ centre)[..., 0]
-        return replace(
-            guide,
-            information=guide.information + np.moveaxis(change, 0, 2),
-            pull=guide.pull + pull.T,
-        )
+def guide_among(expand: Callable[[Floats], Expansion], points: Floats) -> Guide | None:
+    """About the points' mean, and the mean of those in each tail of each coordinate.
+
+    None if the likelihoods are undefined at all of these.
+    """
+    order, few = points.argsort(axis=0), len(points) // _TAIL + 1
+    centres = np.vstack(
+        [x.mean(axis=0) for x in (points, points[order[:few]], points[order[-few:]])]
+    )
+    found = [e for e in map(expand, centres) if e.defined]
+    covariance = np.atleast_2d(np.cov(points.T))
+    covariance += np.diag(covariance.diagonal() + 1e-200) / 1000
+    return Guide(found, _BANDWIDTH * covariance) if found else None
+
+
+def _with_ones(array: Floats) -> Floats:
+    return np.concatenate([array, np.ones((*array.shape[:-1], 1))], axis=-1)
+
+
+def _plus(by_group: Floats, factors: Floats, by_walker: Floats) -> Floats:
+    right = np.empty((*by_walker.shape[:-1], len(factors) + 1, factors.shape[1]))
+    right[..., :-1, :], right[..., -1, :] = factors, by_walker
+    return by_group @ right

@@ -5,7 +5,6 @@ from math import ceil, lcm
 from typing import Any
 
 import numpy as np
-from numpy.random import Generator
 
 from odecomp.arrays import Floats
 from odecomp.engines.mcmc.adaptation.first_fit import first_fit
@@ -13,7 +12,8 @@ from odecomp.engines.mcmc.adaptation.importance import Proposal
 from odecomp.engines.mcmc.chains import Plan, Run
 from odecomp.engines.mcmc.crank_nicolson import CrankNicolson
 from odecomp.engines.mcmc.density import Density, Threads
-from odecomp.engines.mcmc.hierarchical.gibbs import Guide, Hierarchy
+from odecomp.engines.mcmc.hierarchical.gibbs import Hierarchy
+from odecomp.engines.mcmc.hierarchical.guide import Guide
 from odecomp.engines.mcmc.hierarchical.walkers import GroupWalkers
 from odecomp.engines.mcmc.independence import GOOD_EFFICIENCY
 from odecomp.engines.mcmc.proposals.mixture import Mixture
@@ -30,7 +30,6 @@ _MANY_GROUPS = 100
 
 def sample_hierarchy(
     model: Hierarchy,
-    guide: Guide,
     mixture: Mixture,
     plan: Plan,
     *,
@@ -39,7 +38,8 @@ def sample_hierarchy(
     progress: bool,
 ) -> Run:
     """The shared unknowns as `Run.values`, and the flattened effects as its extras."""
-    groups, rng, unit = guide.pull.shape[1], np.random.default_rng(seed), lcm(8, plan.chains)
+    guide = Guide([model.expand(mixture.means[0])], mixture.shapes[0])
+    groups, rng, unit = guide.groups, np.random.default_rng(seed), lcm(8, plan.chains)
     count = np.clip(_WORK_IN_A_CALL / model.work, _FEWEST_WALKERS, _MOST_WALKERS)
     count = unit * ceil(count / unit)
     most = plan.affordable(2 * model.work * count, _FEWEST_STEPS, _MOST_STEPS)
@@ -54,7 +54,7 @@ def sample_hierarchy(
             fit = first_fit(laplace, rng, mixture, 0)
             if fit.sample.efficiency > GOOD_EFFICIENCY / 2:
                 proposal, points = fit.proposal, fit.sample.resample(rng, count)[0]
-        walkers = _started(_threaded(model, threads), guide, points, rng)
+        walkers = _started(_threaded(model, threads), guide, points, mixture.means[0])
         kernel = CrankNicolson(proposal, opposed=plan.draws is not None)
         return AdaptiveRun(walkers, kernel, rng, plan, most, bar).run()
 
@@ -70,12 +70,12 @@ def _threaded(model: Hierarchy, threads: Threads) -> Hierarchy:
     return replace(model, likelihood=likelihood)
 
 
-def _started(model: Hierarchy, guide: Guide, points: Floats, rng: Generator) -> GroupWalkers:
+def _started(model: Hierarchy, guide: Guide, points: Floats, centre: Floats) -> GroupWalkers:
     """At the points, and nearer the guide's point where they have no density."""
     for _ in range(12):
         walkers = GroupWalkers(model, guide, points)
         lost = ~np.isfinite(walkers.values)
         if not lost.any():
             break
-        points[lost] = (points[lost] + 3 * guide.point) / 4
+        points[lost] = (points[lost] + 3 * centre) / 4
     return walkers

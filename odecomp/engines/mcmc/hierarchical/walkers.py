@@ -6,8 +6,8 @@ import numpy as np
 from numpy.random import Generator
 
 from odecomp.arrays import Bools, Floats
-from odecomp.engines.mcmc.hierarchical.gibbs import Frame, Guide, Hierarchy
-from odecomp.engines.mcmc.hierarchical.guide import Lesson
+from odecomp.engines.mcmc.hierarchical.gibbs import Frame, Hierarchy
+from odecomp.engines.mcmc.hierarchical.guide import Guide, guide_among
 from odecomp.engines.mcmc.walkers import Walkers
 
 #: Degrees of freedom of the effects' proposals, whose tails must outlast those of their target.
@@ -19,6 +19,8 @@ _BLIND = 0.15
 _GROUP_ACCEPTANCE = 0.35
 #: If so many moves of the shared unknowns succeed, those hardly depend on w, which can wait.
 _EASY = 0.45
+#: The guide is made anew whenever warm-up has doubled, once it is too long for an easy target.
+_FIRST_GUIDED = 40
 
 
 class GroupWalkers(Walkers):
@@ -32,14 +34,16 @@ class GroupWalkers(Walkers):
         #: For each group, the length of its short steps, and how often its moves have succeeded.
         self._lengths, self._taken = np.ones((len(self._density), 1)), np.zeros(len(self._density))
         self._period, self._sweeps, self._tuned = 1, 0, 0
-        self._lesson: Lesson | None = None
-        self._taught = 0
+        #: The points since the guide was made, and the sweep at which it was.
+        self._visited: list[Floats] = []
+        self._guided, self._warming = 0, False
         self.window, self.thoroughness = max(4, 160 // self.count), 0
 
     @property
     def values(self) -> Floats:  # type: ignore[override]
         """Given w. With a perfect guide it is the shared unknowns' marginal density."""
-        return self._frame.log_prior + (self._frame.log_stretch + self._guide_errors()).sum(axis=0)
+        errors = self._density + 0.5 * np.einsum("isw,isw->sw", self.w, self.w)
+        return self._frame.log_prior + (self._frame.log_stretch + errors).sum(axis=0)
 
     def row(self) -> Floats:
         return np.column_stack([super().row(), self.effects.reshape(-1, self.count).T])
@@ -63,18 +67,13 @@ class GroupWalkers(Walkers):
         if not self._sweeps:  # w = 0 is no draw, and a centred update would shrink the spreads
             self._move_groups(rng)
         if self._sweeps % self._period == 0:
-            effects, errors = self.effects, self._guide_errors() if self._lesson else 0
             self._taken += self._move_groups(rng).mean(axis=1)
-            if self._lesson:
-                self._lesson.add(self.points, effects, self.effects, self._guide_errors() - errors)
             if self.model.centred and self._period == 1:
                 self.points = self.model.centred(rng, self.points, self.effects)
                 self._follow(self.guide)
         self._sweeps += 1
-
-    def _guide_errors(self) -> Floats:
-        """Each group's log likelihood less its guide's, but for terms in the shared unknowns."""
-        return self._density + 0.5 * np.einsum("isw,isw->sw", self.w, self.w)
+        if self._warming:
+            self._visited.append(self.points)
 
     def _follow(self, guide: Guide) -> None:
         """Change the guide, keeping the effects and their likelihoods as they are."""
@@ -86,15 +85,12 @@ class GroupWalkers(Walkers):
         if self._sweeps > self._tuned and self._period == 1:
             excess = self._taken / (self._sweeps - self._tuned) - _GROUP_ACCEPTANCE
             self._lengths = (self._lengths * np.exp(3 * excess[:, None])).clip(0.03, 1)
-        # A lesson lasts half of warm-up, or its noise would spoil the guide.
-        if self._sweeps >= 2 * self._taught and self._sweeps >= self.window:
-            self._follow(self._lesson.guide() if self._lesson else self.guide)
-            self._lesson, self._taught = (
-                Lesson(self.model, self.guide, np.median(self.points, axis=0)),
-                self._sweeps,
+        if on and self._sweeps >= max(2 * self._guided, _FIRST_GUIDED):
+            self._follow(
+                guide_among(self.model.expand, np.concatenate(self._visited)) or self.guide
             )
-        self._lesson = self._lesson if on else None
-        self._period = 1 + (easy and self.accepted > _EASY * self.proposed)
+            self._guided, self._visited = self._sweeps, []
+        self._warming, self._period = on, 1 + (easy and self.accepted > _EASY * self.proposed)
         self._taken[:], self._tuned, self.proposed, self.accepted = 0, self._sweeps, 0, 0
 
     def _evaluate(self, frame: Frame, w: Floats) -> tuple[Floats, Floats]:
