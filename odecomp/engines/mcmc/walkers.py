@@ -21,8 +21,8 @@ class Walkers(ABC):
     #: The first so many follow the target. Any others only help in warm-up.
     count: int
     #: The steps in the shortest window of warm-up, and the correlation times that it lasts unless
-    #: the target is easy. A thin ridge can lead to far more mass, and takes long to follow.
-    window, thoroughness = 16, 30
+    #: the target is easy.
+    window, thoroughness = 16, 10
     proposed = accepted = 0
 
     @abstractmethod
