@@ -82,6 +82,7 @@ def _sharpening(target: PopulationTarget, point: Floats) -> tuple[Floats, Floats
     logs = np.log(information[:, 1:] / information[:, :1])
     seen = np.isfinite(logs)
     slopes[noise] = logs.sum(axis=(0, 2), where=seen) / seen.sum(axis=(0, 2)).clip(1) / _WIDE_STEP
+    slopes = slopes.clip(-2, 2)  # as a variance does; more is the differences' own error
     cross = target.subjects_at(point).cross.copy()
     flattened = found.gradient[:, 1:] * np.exp(-_WIDE_STEP * slopes[noise])[:, None]
     cross[..., noise] = (

@@ -21,6 +21,8 @@ _GROUP_ACCEPTANCE = 0.35
 _EASY = 0.45
 #: The guide is made anew whenever warm-up has doubled, once it is too long for an easy target.
 _FIRST_GUIDED = 40
+#: In nats for each group: what a new guide may lose on the present effects, by chance.
+_WORSE = 0.1
 
 
 class GroupWalkers(Walkers):
@@ -81,14 +83,22 @@ class GroupWalkers(Walkers):
         self._density += frame.exponent(self.effects) - self._frame.exponent(self.effects)
         self.guide, self._frame, self.w = guide, frame, frame.standardised(self.effects)
 
+    def _consider(self, guide: Guide | None) -> None:
+        """Far expansions can be wild, so a guide must foresee the present effects as well."""
+        old, before = self.guide, self._foreseen()
+        self._follow(guide or old)
+        if not self._foreseen() > before - _WORSE:
+            self._follow(old)
+
+    def _foreseen(self) -> float:
+        return float((_log_student(self.w) - self._frame.log_stretch).mean())
+
     def warm(self, rng: Generator, on: bool, easy: bool) -> None:
         if self._sweeps > self._tuned and self._period == 1:
             excess = self._taken / (self._sweeps - self._tuned) - _GROUP_ACCEPTANCE
             self._lengths = (self._lengths * np.exp(3 * excess[:, None])).clip(0.03, 1)
         if on and self._sweeps >= max(2 * self._guided, _FIRST_GUIDED):
-            self._follow(
-                guide_among(self.model.expand, np.concatenate(self._visited)) or self.guide
-            )
+            self._consider(guide_among(self.model.expand, np.concatenate(self._visited)))
             self._guided, self._visited = self._sweeps, []
         self._warming, self._period = on, 1 + (easy and self.accepted > _EASY * self.proposed)
         self._taken[:], self._tuned, self.proposed, self.accepted = 0, self._sweeps, 0, 0
