@@ -25,6 +25,7 @@ from odecomp.inference.refinement import refined
 from odecomp.inference.search import aliases
 from odecomp.inference.search.continuation import Adhesions, Horizons
 from odecomp.inference.search.doubt import is_regression, judge
+from odecomp.inference.search.mirrors import beyond_ridges
 from odecomp.inference.search.scatter import Bounds, Dimensional, Given, Hopping, Opening, Scatter
 from odecomp.inference.solution import BEHIND, Solution
 from odecomp.inference.targets.series import SeriesTarget
@@ -62,6 +63,9 @@ def search(problem: Problem, progress: Progress) -> Solution:
     optima, clock = found.optima, aliases.clock_of(rough)
     if clock and not progress.interrupted:
         optima = Minima.joined([optima, aliases.descended(horizons, clock, optima.point[0])])
+    if pooled.model.blocks and len(pooled.model.states) > 1 and not progress.interrupted:
+        # The subjects' effects may favour one of the pool's lesser optima.
+        optima = Minima.joined([optima, beyond_ridges(rough, optima)])
     optima = distinct(optima, BEHIND, _MOST_OPTIMA)
     solution = Solution(_whole(pooled, optima), problem.numerics, optima, progress)
     solution = solution.noting([] if found.confirmed else [uncertain_optimum(found.starts)])
