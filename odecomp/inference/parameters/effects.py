@@ -62,8 +62,8 @@ class Effects:
                 sds[i] = values[sd_name(name)] / self.units[i]
                 covariance[i, i] = sds[i] ** 2 + 1e-20
             for (i, first), (j, second) in combinations(enumerate(block.names, at), 2):
-                # Shrunk by a hair, so that a correlation of 1 still has a precision matrix.
-                shared = (1 - 1e-9) * values.get(corr_name(first, second), 0.0) * sds[i] * sds[j]
+                # Shrunk by a hair, so that a correlation of 1 has a precision that can be squared.
+                shared = (1 - 1e-6) * values.get(corr_name(first, second), 0.0) * sds[i] * sds[j]
                 covariance[i, j] = covariance[j, i] = shared
             at += len(block.names)
         return mean, covariance

@@ -1,9 +1,11 @@
 """From a population's FOCE optimum to that of its true marginal likelihood."""
 
 import logging
+from dataclasses import replace
 
 import numpy as np
 
+from odecomp.engines.optimise.trust_region import Minima
 from odecomp.inference.solution import Solution
 from odecomp.inference.targets.importance import FEWEST_POINTS, affordable
 from odecomp.inference.targets.marginal import MarginalTarget
@@ -15,6 +17,10 @@ log = logging.getLogger(__name__)
 #: In nats: what may be left to gain, and what the gradient's sampling error may cost.
 _NEGLIGIBLE = 0.03
 _STEPS = 40
+#: The barriers on the way in from an edge, and at the end.
+_FIRST_BARRIER, _BARRIER = 0.25, 0.02
+#: A coordinate with a greater standard error is on its way to an edge.
+_EDGE = 2.0
 
 
 def maximised(solution: Solution) -> Solution:
@@ -23,10 +29,11 @@ def maximised(solution: Solution) -> Solution:
     assert isinstance(foce, PopulationTarget)
     if solution.progress.interrupted or foce.is_gaussian(solution.best):
         return solution
-    points, hints, found = FEWEST_POINTS, [foce.subjects_at(solution.best).mode], solution
+    points, hints = FEWEST_POINTS, [foce.subjects_at(solution.best).mode]
+    found = _inside(solution, foce)
     while True:
         target = MarginalTarget(
-            foce.likelihood, foce.space, foce.effects, hints=hints, points=points
+            foce.likelihood, foce.space, foce.effects, barrier=_BARRIER, hints=hints, points=points
         )
         gain, cost = _at_stake(target, found)
         log.debug("%d points promise %.2g nats, and their error costs %.2g", points, gain, cost)
@@ -35,12 +42,36 @@ def maximised(solution: Solution) -> Solution:
             return solution
         if enough or gain > 2 * cost:
             tolerance = max(_NEGLIGIBLE, cost / 3)
-            found = found.of(target).polished(iterations=_STEPS, tolerance=tolerance)
+            found = _evaluated(found.of(target).polished(iterations=_STEPS, tolerance=tolerance))
             hints, cost = [target.subjects_at(found.best).mode], _at_stake(target, found)[1]
             enough = cost < _NEGLIGIBLE or not affordable(foce.likelihood, 16 * points)
         if enough or solution.progress.interrupted:
             return found
         points *= 4 if cost > 4 * _NEGLIGIBLE else 2
+
+
+def _inside(solution: Solution, foce: PopulationTarget) -> Solution:
+    """FOCE's optimum may lie on an edge, where the true likelihood's gradient says nothing."""
+    information = solution.optima.curvature[0].diagonal()
+    at_edge = foce.edges.any(axis=0) & (information < _EDGE**-2)
+    if not at_edge.any():
+        return solution
+    guarded = solution.of(replace(foce, barrier=_FIRST_BARRIER))
+    start = np.where(at_edge, solution.best.clip(-_EDGE, _EDGE), solution.best)
+    inside = guarded.polished(start[None], iterations=_STEPS, tolerance=_NEGLIGIBLE)
+    return replace(solution, optima=Minima.joined([inside.optima, solution.optima]))
+
+
+def _evaluated(solution: Solution) -> Solution:
+    """Without the barrier, and without a last small step that would cost another evaluation."""
+    assert isinstance(solution.target, PopulationTarget)
+    target = replace(solution.target, barrier=0.0)
+    point = solution.best[None]
+    if target.visited and np.abs((known := target.nearest(solution.best).point) - point).max() < 0.01:
+        point = known[None]
+    value, _, curvature, _ = target.quadratic(point)
+    optima = Minima(point, value, curvature, solution.optima.converged[:1])
+    return replace(solution, target=target, optima=optima)
 
 
 def _at_stake(target: MarginalTarget, solution: Solution) -> tuple[float, float]:

@@ -32,6 +32,8 @@ _STEPS = 60
 #: The nats left to gain at which a FOCE optimum is near enough to go on from.
 _NEAR = 0.003
 _MOST_ROUNDS = 6
+#: The barrier behind which a descent comes within so many nats of its optimum.
+_BARRIER, _WITHIN = 0.25, 0.1
 #: A spread has collapsed below this share of the size from which it started.
 _COLLAPSED = 0.03
 
@@ -79,7 +81,8 @@ def _population_target(
 
 
 def _polished(solution: Solution, starts: Floats | None = None, tolerance: float = 0) -> Solution:
-    rough = not (solution.space.density or getattr(solution.target, "final", False))
+    assert isinstance(solution.target, PopulationTarget)
+    rough = not (solution.space.density or solution.target.final)
     return solution.polished(starts, iterations=_STEPS, tolerance=max(_NEAR * rough, tolerance))
 
 
@@ -87,7 +90,10 @@ def _optimum(
     solution: Solution, target: PopulationTarget, point: Floats, tolerance: float = 0
 ) -> Solution:
     """The optimum from a point, at which no subject has a likelier mode than the one it is in."""
-    found = _polished(solution.of(target.over(target.space)), point[None], tolerance)
+    target = target.over(target.space)
+    guarded = solution.of(replace(target, barrier=_BARRIER))
+    inside = _polished(guarded, point[None], max(_WITHIN, tolerance))
+    found = _polished(inside.of(target), None, tolerance)
     for _ in range(_MOST_ROUNDS):
         if solution.progress.interrupted or found.optima.value[0] == np.inf:
             break

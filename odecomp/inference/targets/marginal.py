@@ -81,9 +81,10 @@ def _scores(linear: Linearised, vectors: Floats, slopes: Floats) -> Floats:
     pull, apart = (vectors - linear.mean) @ precision, vectors - at.mode[:, None]
     steep = slopes[..., :q] + pull
     scores = slopes[..., q:] - pull @ linear.d_mean + steep @ at.follow
-    # The points stretch about the mode by C P dS P / 2, for a posterior covariance C, and a
-    # population's covariance S whose inverse is P.
-    left, right = steep @ at.covariance @ precision, apart @ precision
-    outer = left[..., :, None] * right[..., None, :] - pull[..., :, None] * pull[..., None, :]
-    outer += (precision - precision @ at.covariance @ precision)[:, None]
-    return scores + outer.reshape(*outer.shape[:2], q * q) @ linear.d_prior.reshape(-1, q * q).T / 2
+    # The points stretch about the mode by C P dL / L, for a posterior covariance C, and a
+    # population's covariance L L' whose inverse is P. Unlike dS P, that is bounded as S degenerates.
+    shrinkage, whiten = at.covariance @ precision, np.linalg.inv(np.linalg.cholesky(linear.prior)).T
+    pairs = [(steep @ shrinkage, apart), (-pull, vectors - linear.mean)]
+    outer = sum(left[..., :, None] * (right @ whiten)[..., None, :] for left, right in pairs)
+    outer += ((np.eye(q) - shrinkage).mT @ whiten)[:, None]
+    return scores + np.reshape(outer, (*pull.shape[:2], q * q)) @ linear.d_root.reshape(-1, q * q).T

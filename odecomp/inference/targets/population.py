@@ -56,7 +56,8 @@ class Linearised:
     prior: Floats
     precision: Floats
     d_mean: Floats
-    d_prior: Floats
+    #: Of the covariance's Cholesky factor.
+    d_root: Floats
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,10 @@ class PopulationTarget(ModelTarget):
 
     #: Its own optimum is wanted, to all digits, and not only a start for something better.
     final: bool = False
+    #: In nats, the weight of a logarithmic barrier against variances of 0 and correlations of 1.
+    #: Their coordinates have no gradient there to bring them back. It is also about what each such
+    #: edge then costs in likelihood (Chung and others, 2015).
+    barrier: float = 0.0
     #: The points last tried, from the nearest of which the modes start; failing those, `hints`.
     visited: list[Subjects] = field(default_factory=list)
     hints: list[Floats] = field(default_factory=list)
@@ -81,6 +86,25 @@ class PopulationTarget(ModelTarget):
         parts = zip(*(self.subjects_at(point).misfit for point in points), strict=True)
         value, gradient, information = map(np.array, parts)
         return Quadratic(value, gradient, information)
+
+    def quadratic(self, points: Floats) -> Quadratic:
+        found = super().quadratic(points)
+        if not self.barrier:
+            return found
+        down, up = self.barrier * self.edges
+        low = special.expit(-points)
+        value = np.logaddexp(0, -points) @ down + np.logaddexp(0, points) @ up
+        # In the logarithm of a variance the barrier is straight. This is the bend at its optimum.
+        bend = (down * low + up * (1 - low))[:, None] * np.eye(len(down))
+        return found.plus(Quadratic(value, up * (1 - low) - down * low, bend))
+
+    @cached_property
+    def edges(self) -> Floats:
+        """(down or up, coordinate): the e-folds by which a variance falls with each step there."""
+        space, tied = self.space, self.space.having("partial")
+        scales = space.having("spread", "noise")
+        scales[: len(space.names)] &= [c.lower == 0 and not c.linear for c in space.coordinates]
+        return np.array([2.0 * scales + tied, tied])
 
     def log_density(self, points: Floats) -> Floats:
         return -self.quadratic(points).value
@@ -108,10 +132,13 @@ class PopulationTarget(ModelTarget):
         """Populations are fitted by plain maximum likelihood."""
         return self
 
+    def nearest(self, point: Floats) -> Subjects:
+        return min(self.visited, key=lambda seen: np.abs(seen.point - point).sum())
+
     def subjects_at(self, point: Floats) -> Subjects:
         start = self.hints[0] if self.hints else None
         if self.visited:
-            known = min(self.visited, key=lambda seen: np.abs(seen.point - point).sum())
+            known = self.nearest(point)
             if not (gap := point - known.point).any():
                 return known
             start = known.mode + (known.follow @ gap if np.abs(gap).max() < 0.5 else 0)
@@ -190,7 +217,9 @@ class PopulationTarget(ModelTarget):
         at = Subjects(
             point.copy(), modes, covariance, slope[:, :q], own, cross, follow, misfit, within
         )
-        return Linearised(at, mean[0], prior[0], precision, d_mean, d_prior)
+        roots = np.linalg.cholesky(prior)
+        d_root = (roots[1:] - roots[0]) / _FINE_STEP
+        return Linearised(at, mean[0], prior[0], precision, d_mean, d_root)
 
     def _completed(self, linear: Linearised) -> Subjects:
         """At the modes, only the log determinants feel how the modes move."""
