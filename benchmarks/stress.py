@@ -20,9 +20,9 @@ import odecomp as oc
 from benchmarks.stress_models import KINDS, growth
 
 #: The findings that own up to a worse optimum.
-_OWNING_UP = {"uncertain-optimum", "not-converged"}
+OWNING_UP = {"uncertain-optimum", "not-converged"}
 #: An alias that `multiple-optima` shows may be this many nats better than the slowest.
-_RIVAL = 4
+RIVAL = 4
 
 
 class Trial:
@@ -149,7 +149,7 @@ def verdict(trial):
     codes = [finding.code for finding in result.findings]
     if not nats < 0.1 and codes:
         if owned := [
-            c for c in codes if c in _OWNING_UP or (c == "multiple-optima" and nats < _RIVAL)
+            c for c in codes if c in OWNING_UP or (c == "multiple-optima" and nats < RIVAL)
         ]:
             return f"worse, with {owned[0]}"
         return f"WORSE OPTIMUM, blamed on {codes[0]}"

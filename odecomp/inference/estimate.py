@@ -137,7 +137,7 @@ def _linearised(solution: Solution) -> tuple[ModelTarget, Floats]:
             inward = -1 if c.below or c.upper - values[i] < values[i] - c.lower else 1
             changes[c.name] = {"linear": True, "centre": values[i], "scale": inward * scale}
             point[i] = 0
-    return solution.target.over(space.changed(changes)), point
+    return solution.target.recast(space.changed(changes), solution.best, point), point
 
 
 def _edge_spreads(space: Space, point: Floats, curvature: Floats) -> Floats:

@@ -66,11 +66,11 @@ def refined(solution: Solution, regrow: Callable[[Solution], Floats]) -> Solutio
     return solution
 
 
-def resolved(solution: Solution, finer: float = 1) -> Resolved:
-    """With knots so fine that finer ones move no estimate."""
+def resolved(solution: Solution, finer: float = 1, noisy: bool = False) -> Resolved:
+    """With knots so fine that finer ones move no estimate. A `noisy` one is drawn, like a mean."""
     values, exact = solution.values(), solution.likelihood.exact()
     # Subjects' errors are summed in squares, though few of them push an estimate the same way.
-    allowed = _ALLOWED[solution.space.density] * exact.dataset.subjects**0.25
+    allowed = _ALLOWED[solution.space.density or noisy] * exact.dataset.subjects**0.25
     tolerance, errors = max(exact.resolution.tolerance / finer, _FINEST), []
     while True:
         error, signal, steps = _spline_error(exact, values, tolerance)

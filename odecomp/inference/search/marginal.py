@@ -6,11 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from odecomp.engines.optimise.trust_region import Minima
+from odecomp.inference.refinement import resolved
 from odecomp.inference.solution import Solution
 from odecomp.inference.targets.importance import FEWEST_POINTS, affordable
 from odecomp.inference.targets.marginal import MarginalTarget
 from odecomp.inference.targets.population import PopulationTarget
 from odecomp.numerics.covariance import inverse
+from odecomp.solver.solver import Resolution
 
 log = logging.getLogger(__name__)
 
@@ -21,6 +23,7 @@ _STEPS = 40
 _FIRST_BARRIER, _BARRIER = 0.25, 0.02
 #: A coordinate with a greater standard error is on its way to an edge.
 _EDGE = 2.0
+_COARSE = Resolution(3e-3)
 
 
 def maximised(solution: Solution) -> Solution:
@@ -30,11 +33,13 @@ def maximised(solution: Solution) -> Solution:
     if solution.progress.interrupted or foce.is_gaussian(solution.best):
         return solution
     points, hints = FEWEST_POINTS, [foce.subjects_at(solution.best).mode]
-    found = _inside(solution, foce)
+    found, coarse = _inside(solution, foce), foce.likelihood.at(_COARSE)
+    rough = resolved(replace(solution, target=replace(foce, likelihood=coarse)), noisy=True).solution
     while True:
         target = MarginalTarget(
-            foce.likelihood, foce.space, foce.effects, barrier=_BARRIER, hints=hints, points=points
-        )
+            foce.likelihood, foce.space, foce.effects,
+            barrier=_BARRIER, hints=hints, points=points, rough=rough.likelihood.resolution,
+        )  # fmt: skip
         gain, cost = _at_stake(target, found)
         log.debug("%d points promise %.2g nats, and their error costs %.2g", points, gain, cost)
         enough = cost < _NEGLIGIBLE or not affordable(foce.likelihood, 16 * points)

@@ -54,6 +54,10 @@ class ModelTarget(ABC):
     def over(self, space: Space) -> Self:
         return self._changed(space=space)
 
+    def recast(self, space: Space, old: Floats, new: Floats) -> Self:
+        """`over`, keeping what is known of a point that is `old` here and `new` there."""
+        return self.over(space)
+
     def given(self, likelihood: Likelihood) -> Self:
         return self._changed(likelihood=likelihood)
 

@@ -12,7 +12,7 @@ from functools import lru_cache
 import numpy as np
 from scipy import special
 
-from odecomp.arrays import Floats
+from odecomp.arrays import Bools, Floats
 from odecomp.inference.parameters.effects import Effects
 from odecomp.inference.targets import laplace
 from odecomp.likelihood.likelihood import Likelihood
@@ -29,11 +29,14 @@ _TEMPERED = 0.15
 FEWEST_POINTS = 32
 #: The error allowed in the log likelihood of up to so many subjects. With more it grows as the
 #: error itself does, so that each subject costs the same.
-_ALLOWED, _SUBJECTS = 0.02, 30
+_ALLOWED, _SUBJECTS = 0.03, 60
 #: The most points, and the most that times the cells of one group of lanes.
 _MOST_POINTS, _MOST_CELLS = 8192, 6e6
 #: A ratio of two likelihoods needs no finer knots than these.
 _ROUGH = Resolution(1e-4, 5000)
+#: A subject's proposal follows its points if their weights vary by more than this about Laplace's.
+#: It is then so many times as wide, in variance, as they are.
+_SKEWED, _INFLATED = 0.3, 1.5
 
 
 @dataclass(frozen=True)
@@ -78,6 +81,18 @@ class Cloud:
         logs = log_likelihoods + self.log_prior
         return np.exp(logs - _log_sums(logs)[:, None])
 
+    def matched(self, log_likelihoods: Floats, covariance: Floats) -> tuple[Bools, Floats, Floats]:
+        """Which subjects the first normal suits badly, and a better mean and `covariance`."""
+        weights = self.weights(log_likelihoods)
+        normal = np.exp(self.log_laplace - _log_sums(self.log_laplace)[:, None])
+        mean = np.einsum("sk,ski->si", weights, self.vectors)
+        apart = self.vectors - mean[:, None]
+        # The old covariance counts for as much as a point for each effect.
+        kept = (mean.shape[1] * np.square(weights).sum(axis=1)).clip(0, 1)[:, None, None]
+        seen = (1 - kept) * (apart.mT * weights[:, None]) @ apart + kept * covariance
+        skewed = np.square(weights - normal).sum(axis=1) * weights.shape[1] > _SKEWED
+        return skewed, mean, _INFLATED * seen
+
     @property
     def halves(self) -> tuple[slice, slice]:
         return slice(middle := self.vectors.shape[1] // 2), slice(middle, None)
@@ -92,14 +107,18 @@ def marginal(likelihood: Likelihood, effects: Effects, values: Values) -> float:
         return -np.inf
     (mean,), (prior,) = laplace.moments(effects, values, 1)
     allowed, count = _ALLOWED * np.sqrt(max(len(mode) / _SUBJECTS, 1)), 2 * FEWEST_POINTS
+    centre, information, precision = mode.copy(), found.information[:, 0], np.linalg.inv(prior)
     while True:
-        cloud = Cloud.about(mode, found.information[:, 0], mean, prior, count)
+        cloud = Cloud.about(centre, information, mean, prior, count)
         logs = laplace.log_likelihoods(rough, effects, values, cloud.vectors)
         first, second = (cloud.integrals(logs, half) for half in cloud.halves)
         error = float(np.sqrt(np.square(first - second).sum()) / 2)
-        if not error > allowed or not affordable(likelihood, 4 * count):
+        more = count * (4 if error > 1.5 * allowed else 2)
+        if not error > allowed or not affordable(likelihood, more):
             break
-        count *= 4
+        skewed, moved, covariance = cloud.matched(logs, np.linalg.inv(information + precision))
+        centre[skewed], count = moved[skewed], more
+        information[skewed] = np.linalg.inv(covariance[skewed]) - precision
     log.debug("the marginal likelihood has an error of %.2g with %d points", error, count)
     if error < 1e-3 * allowed:  # the finer knots and further steps then give all the digits
         return float(-laplace.integrated(likelihood, effects, values, mode[:, None], 2)[0, 0])

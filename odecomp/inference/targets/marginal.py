@@ -10,6 +10,7 @@ from odecomp.inference.targets.population import Linearised, PopulationTarget, S
 from odecomp.likelihood.derivatives import cells_of
 from odecomp.numerics.batches import parts
 from odecomp.numerics.covariance import inverse, lesser
+from odecomp.solver.solver import Resolution
 
 _MOST_CELLS = 100_000
 #: With so many subjects for each unknown, their scores' outer products are a sound information.
@@ -27,6 +28,8 @@ class MarginalTarget(PopulationTarget):
     """
 
     points: int = FEWEST_POINTS
+    #: For the points' curves, which need fewer digits than their sampling error leaves.
+    rough: Resolution | None = None
 
     @property
     def noise(self) -> float:
@@ -41,8 +44,9 @@ class MarginalTarget(PopulationTarget):
             np.empty((*cloud.log_prior.shape, q + len(at.point))),
         )
         each = cells_of(self.likelihood, q + self.direct.sum())
+        rough = replace(self, likelihood=self.likelihood.at(self.rough or self.likelihood.resolution))
         for part in parts(self.points, each, _MOST_CELLS):
-            value, slopes[:, part], _ = self.joint(at.point, cloud.vectors[:, part])
+            value, slopes[:, part], _ = rough.joint(at.point, cloud.vectors[:, part])
             logs[:, part] = -value
         lost = ~np.isfinite(logs + slopes.sum(axis=2))
         logs[lost], slopes[lost] = -np.inf, 0

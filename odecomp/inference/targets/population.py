@@ -9,6 +9,7 @@ from scipy import special
 
 from odecomp.arrays import Bools, Floats
 from odecomp.engines.target import Quadratic
+from odecomp.inference.parameters.space import Space
 from odecomp.inference.targets import laplace
 from odecomp.inference.targets.base import ModelTarget, OwnValues
 from odecomp.inference.targets.importance import marginal
@@ -77,6 +78,20 @@ class PopulationTarget(ModelTarget):
     def _changed(self, **changes: Any) -> Self:
         hints = [min(self.visited, key=lambda s: s.misfit[0]).mode] if self.visited else self.hints
         return replace(self, **changes, visited=[], hints=hints)
+
+    def recast(self, space: Space, old: Floats, new: Floats) -> Self:
+        near = self.space.carried(space, new + _FINE_STEP * np.eye(len(new)))
+        turn, at = (near - old).T / _FINE_STEP, self.subjects_at(old)
+        # A coordinate that had flattened out has too few digits left.
+        if not np.abs(np.abs(turn) - np.eye(len(new))).max() < 1e-3:
+            return self.over(space)
+        turn, (value, gradient, information) = turn.round(), at.misfit
+        known = Subjects(
+            new.copy(), at.mode, at.covariance, at.gradient, at.information, at.cross @ turn,
+            at.follow @ turn, (value, gradient @ turn, turn @ information @ turn),
+            turn @ at.within @ turn,
+        )  # fmt: skip
+        return replace(self.over(space), visited=[known])
 
     def values_at(self, point: Floats) -> dict[str, Any]:
         values = self.space.values(point[None])
