@@ -85,7 +85,11 @@ def rivals_of(solution: Solution, open_: Bools | None = None, within: float = RI
     if not len(rivals):
         return rivals
     # Two points with no dip between them are on one hill.
-    between = -solution.target.log_density((optima.point[rivals] + optima.point[0]) / 2)
+    # A ridge may be straight in the coordinates, or in the values, as that of `a + b*year` is.
+    middles, values = (optima.point[rivals] + optima.point[0]) / 2, space.values(optima.point)
+    means = {name: (values[name][rivals] + values[name][0]) / 2 for name in space.names}
+    both = solution.target.log_density(np.vstack([middles, space.locate(means, middles)]))
+    between = -np.fmax(*both.reshape(2, -1))
     return rivals[~(between < np.maximum(optima.value[rivals], optima.value[0]) + 0.1)]
 
 

@@ -20,6 +20,7 @@ from odecomp.inference.solution import BEHIND, Solution
 from odecomp.inference.targets.population import PopulationTarget
 from odecomp.language.model import Prior
 from odecomp.likelihood.numerics import Numerics
+from odecomp.numerics.lanes import WIDTH
 from odecomp.parameters import kind_of
 from odecomp.solver.solver import Resolution
 
@@ -34,8 +35,8 @@ _NEAR = 0.003
 _MOST_ROUNDS = 6
 #: The barrier behind which a descent comes within so many nats of its optimum.
 _BARRIER, _WITHIN = 0.25, 0.1
-#: A spread has collapsed below this share of the size from which it started.
-_COLLAPSED = 0.03
+#: A coordinate has run off if it is so far from its rough size, and has less information than this.
+_FAR, _IDLE = 2.0, 0.25
 
 
 def with_effects(problem: Problem, pooled: Solution) -> Solution:
@@ -48,7 +49,8 @@ def with_effects(problem: Problem, pooled: Solution) -> Solution:
     solution, space = replace(pooled, target=target, numerics=numerics), target.space
     spreads = {name: value for name, value in request.start.items() if kind_of(name) == "sd"}
     hills = [0, *rivals_of(pooled, within=BEHIND)][:_BRANCHES]
-    points = space.locate(spreads, space.carried(pooled.space, pooled.optima.point[hills]))
+    starts = np.array([_drawn_in(pooled, point) for point in pooled.optima.point[hills]])
+    points = space.locate(spreads, space.carried(pooled.space, starts))
     solution, mirrors = _best_branch(solution, target, points)
     if not np.isfinite(solution.optima.value[0]):
         raise undefined(solution.likelihood, pooled.values() | space.values(solution.best[None]))
@@ -60,6 +62,17 @@ def with_effects(problem: Problem, pooled: Solution) -> Solution:
     mirrors = replace(mirrors, value=solution.optima.value[0] + behind)
     shown = replace(solution, optima=Minima.joined([solution.optima, mirrors]))
     return solution.noting(several_optima(shown, mixed=False)) if len(mirrors) else solution
+
+
+def _drawn_in(pooled: Solution, point: Floats) -> Floats:
+    """With each parameter as near its rough size as the pool allows. One that has run off, as a
+    rate may to 0 or infinity, would have no gradient to bring it back."""
+    for i in np.flatnonzero(pooled.space.having("parameter") & (np.abs(point) > _FAR)):
+        line = np.repeat(point[None], WIDTH, axis=0)
+        line[:, i] *= np.append(np.geomspace(1, 0.2, WIDTH - 1), 0)
+        density = pooled.target.log_density(line)
+        point = line[np.flatnonzero(density >= density[0] - _POOLED_TIE)[-1]]
+    return point
 
 
 def _population_target(
@@ -104,13 +117,14 @@ def _optimum(
     return found
 
 
-def _uncollapsed(found: Solution, target: PopulationTarget) -> Solution:
-    """A spread that fell to 0 on the way has no gradient to bring it back, so it starts again."""
-    collapsed = target.space.having("spread") & (found.best < np.log(_COLLAPSED))
-    if not collapsed.any() or found.progress.interrupted:
+def _revived(found: Solution, target: PopulationTarget) -> Solution:
+    """The better of an optimum, and the one from the rough sizes of its idle coordinates."""
+    idle = (found.optima.curvature[0].diagonal() < _IDLE) & (np.abs(found.best) > _FAR)
+    idle &= target.space.having("parameter", "spread")
+    if not idle.any() or found.progress.interrupted:
         return found
-    log.debug("trying %d collapsed spreads again", collapsed.sum())
-    again = _optimum(found, target, np.where(collapsed, 0, found.best))
+    log.debug("trying %d idle coordinates again", idle.sum())
+    again = _optimum(found, target, np.where(idle, 0, found.best))
     return again if again.optima.value[0] < found.optima.value[0] - _NEAR else found
 
 
@@ -121,7 +135,7 @@ def _branch(solution: Solution, target: PopulationTarget, point: Floats, lead: f
         if rough.optima.value[0] > lead + 1.5 * RIVAL:
             return rough
         point = rough.best
-    return _uncollapsed(_optimum(solution, target, point), target)
+    return _revived(_optimum(solution, target, point), target)
 
 
 def _best_branch(

@@ -1,7 +1,7 @@
 """Each subject's effects integrated out by importance sampling, on fixed quasi-random points.
 
 The proposal is a defensive mixture (Hesterberg, 1995) of Laplace's normal, a wider one, and the
-population's own. Laplace's normal is also a control variate, so the result is exact wherever that
+population's, widened. Laplace's normal is also a control variate, so the result is exact wherever that
 approximation is. The points are two independent halves, whose difference measures the error.
 """
 
@@ -25,11 +25,17 @@ log = logging.getLogger(__name__)
 _SHARES = np.array([0.5, 0.25, 0.25])
 #: The wider normal takes the data to say this share of what they do.
 _TEMPERED = 0.15
+#: The population's is widened by so much in variance, to reach a second mode in its tails.
+_WIDENED = 2.0
 #: The fewest points that give each half of each component an antithetic pair or two.
 FEWEST_POINTS = 32
 #: The error allowed in the log likelihood of up to so many subjects. With more it grows as the
 #: error itself does, so that each subject costs the same.
 _ALLOWED, _SUBJECTS = 0.03, 60
+#: With fewer points than these, for each subject and in all, both halves may miss a second mode.
+_SURE_POINTS, _SURE_IN_ALL = 512, 30_000
+#: An error below this share of the allowed shows that Laplace's approximation is exact.
+_EXACT = 1e-3
 #: The most points, and the most that times the cells of one group of lanes.
 _MOST_POINTS, _MOST_CELLS = 8192, 6e6
 #: A ratio of two likelihoods needs no finer knots than these.
@@ -56,6 +62,7 @@ class Cloud:
         subjects, q = mode.shape
         precision = np.linalg.inv(prior)
         roots = [np.linalg.cholesky(share * information + precision) for share in (1, _TEMPERED, 0)]
+        own, roots[2] = roots[2], roots[2] / np.sqrt(_WIDENED)
         centres = [mode, mode, np.broadcast_to(mean, mode.shape)]
         drawn = [
             centre[:, None, None] + normal @ np.linalg.inv(root)[:, None]
@@ -69,7 +76,7 @@ class Cloud:
         proposal = top + np.log(
             sum(a * np.exp(b - top) for a, b in zip(_SHARES, logs, strict=True))
         )
-        return Cloud(vectors, logs[2] - proposal, logs[0] - proposal)
+        return Cloud(vectors, _log_normal(vectors, centres[2], own) - proposal, logs[0] - proposal)
 
     def integrals(self, log_likelihoods: Floats, points: slice = slice(None)) -> Floats:
         """Each subject's log likelihood with its effects integrated out, from some points."""
@@ -107,20 +114,22 @@ def marginal(likelihood: Likelihood, effects: Effects, values: Values) -> float:
         return -np.inf
     (mean,), (prior,) = laplace.moments(effects, values, 1)
     allowed, count = _ALLOWED * np.sqrt(max(len(mode) / _SUBJECTS, 1)), 2 * FEWEST_POINTS
+    fewest = min(_SURE_POINTS, _SURE_IN_ALL / len(mode))
     centre, information, precision = mode.copy(), found.information[:, 0], np.linalg.inv(prior)
     while True:
         cloud = Cloud.about(centre, information, mean, prior, count)
         logs = laplace.log_likelihoods(rough, effects, values, cloud.vectors)
         first, second = (cloud.integrals(logs, half) for half in cloud.halves)
         error = float(np.sqrt(np.square(first - second).sum()) / 2)
-        more = count * (4 if error > 1.5 * allowed else 2)
-        if not error > allowed or not affordable(likelihood, more):
+        more = count * (4 if error > 1.5 * allowed or 2 * count < fewest else 2)
+        sure = not error > (allowed if count >= fewest else _EXACT * allowed)
+        if sure or not affordable(likelihood, more):
             break
         skewed, moved, covariance = cloud.matched(logs, np.linalg.inv(information + precision))
         centre[skewed], count = moved[skewed], more
         information[skewed] = np.linalg.inv(covariance[skewed]) - precision
     log.debug("the marginal likelihood has an error of %.2g with %d points", error, count)
-    if error < 1e-3 * allowed:  # the finer knots and further steps then give all the digits
+    if error < _EXACT * allowed:  # the finer knots and further steps then give all the digits
         return float(-laplace.integrated(likelihood, effects, values, mode[:, None], 2)[0, 0])
     at_mode = laplace.log_likelihoods(likelihood, effects, values, mode[:, None])
     return float(cloud.integrals(logs).sum() + (at_mode + found.value).sum())

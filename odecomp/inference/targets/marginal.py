@@ -44,7 +44,9 @@ class MarginalTarget(PopulationTarget):
             np.empty((*cloud.log_prior.shape, q + len(at.point))),
         )
         each = cells_of(self.likelihood, q + self.direct.sum())
-        rough = replace(self, likelihood=self.likelihood.at(self.rough or self.likelihood.resolution))
+        rough = replace(
+            self, likelihood=self.likelihood.at(self.rough or self.likelihood.resolution)
+        )
         for part in parts(self.points, each, _MOST_CELLS):
             value, slopes[:, part], _ = rough.joint(at.point, cloud.vectors[:, part])
             logs[:, part] = -value
@@ -74,6 +76,8 @@ def _information(linearised: Floats, scores: Floats, variances: Bools) -> Floats
         return linearised
     centred, own = scores - scores.mean(axis=0), np.ix_(variances, variances)
     first, second = (inverse(inverse(m)[own]) for m in (linearised, centred.T @ centred))
+    if not (np.isfinite(first + second).all() and (np.diag(first + second) > 0).all()):
+        return linearised
     information = linearised.copy()
     information[own] += lesser(first, second) - first
     return information
@@ -86,7 +90,7 @@ def _scores(linear: Linearised, vectors: Floats, slopes: Floats) -> Floats:
     steep = slopes[..., :q] + pull
     scores = slopes[..., q:] - pull @ linear.d_mean + steep @ at.follow
     # The points stretch about the mode by C P dL / L, for a posterior covariance C, and a
-    # population's covariance L L' whose inverse is P. Unlike dS P, that is bounded as S degenerates.
+    # population's covariance L L' whose inverse is P. That is bounded as L degenerates.
     shrinkage, whiten = at.covariance @ precision, np.linalg.inv(np.linalg.cholesky(linear.prior)).T
     pairs = [(steep @ shrinkage, apart), (-pull, vectors - linear.mean)]
     outer = sum(left[..., :, None] * (right @ whiten)[..., None, :] for left, right in pairs)

@@ -113,6 +113,11 @@ class PopulationTarget(ModelTarget):
         bend = (down * low + up * (1 - low))[:, None] * np.eye(len(down))
         return found.plus(Quadratic(value, up * (1 - low) - down * low, bend))
 
+    @property
+    def saturated(self) -> bool:
+        """Whether the subjects have as many effects as there are rows, and could fit them all."""
+        return self.likelihood.observations.measured <= self.effects.subjects * self.effects.size
+
     @cached_property
     def edges(self) -> Floats:
         """(down or up, coordinate): the e-folds by which a variance falls with each step there."""
