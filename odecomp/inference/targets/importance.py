@@ -1,8 +1,8 @@
 """Each subject's effects integrated out by importance sampling, on fixed quasi-random points.
 
 The proposal is a defensive mixture (Hesterberg, 1995) of Laplace's normal, a wider one, and the
-population's, widened. Laplace's normal is also a control variate, so the result is exact wherever that
-approximation is. The points are two independent halves, whose difference measures the error.
+population's, widened. Laplace's normal is also a control variate, so the result is exact wherever
+that approximation is. The points are two independent halves, whose difference measures the error.
 """
 
 import logging
@@ -121,7 +121,7 @@ def marginal(likelihood: Likelihood, effects: Effects, values: Values) -> float:
         logs = laplace.log_likelihoods(rough, effects, values, cloud.vectors)
         first, second = (cloud.integrals(logs, half) for half in cloud.halves)
         error = float(np.sqrt(np.square(first - second).sum()) / 2)
-        more = count * (4 if error > 1.5 * allowed or 2 * count < fewest else 2)
+        more = count * (4 if error > 2 * allowed or 2 * count < fewest else 2)
         sure = not error > (allowed if count >= fewest else _EXACT * allowed)
         if sure or not affordable(likelihood, more):
             break
