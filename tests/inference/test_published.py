@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from oracles import assert_posterior, assert_summary, codes, public
+from scipy import special, stats
 
 import odecomp as oc
 
@@ -282,3 +283,39 @@ def test_warfarins_joint_model_matches_saem_at_its_emax(shared):
     found = oc.fit(model + "; ".join(f"vary log({name})" for name in expected), table).summary()
     for name, entry in expected.items():
         assert entry["ci95"][0] < found.estimate[name] < entry["ci95"][1], name
+    # NONMEM's fit of this model, in nonmem2rx's article on rounding errors. The next test has why
+    # nlmixr's 0.239 is no optimum.
+    assert found.estimate["add"] == pytest.approx(0.512, abs=0.04)
+
+
+def test_warfarins_additive_error_is_far_likelier_than_nlmixrs(shared):
+    table, (saem, _) = public(shared, "warfarin")
+    table, names = table[table.dvid == "cp"].drop(columns="dvid"), ["ktr", "ka", "cl", "v"]
+    model = """
+        ddepot = -ktr*depot; dgut = ktr*depot - ka*gut; dcenter = ka*gut - cl/v*center
+        conc = center/v; dv ~ normal(conc, sqrt(add^2 + (prop*conc)^2))
+        vary log(ktr); vary log(ka); vary log(cl); vary log(v)
+    """
+    normal = special.ndtri(stats.qmc.Sobol(4, seed=0).random(2**16)).T
+
+    def integral(at):
+        """Over the population's own draws, with an error of about 0.3."""
+        ktr, ka, cl, v = (
+            at[n] * np.exp(at[f"sd({n})"] * z) for n, z in zip(names, normal, strict=True)
+        )
+        turns, total = [(ktr, ka, cl / v), (ka, cl / v, ktr), (cl / v, ktr, ka)], 0.0
+        for _, own in table.groupby("id"):
+            t, y = own[own.evid == 0][["time", "dv"]].to_numpy().T[..., None]
+            conc = sum(np.exp(-a * t) / ((b - a) * (c - a)) for a, b, c in turns)
+            conc *= own.amt.sum() * ktr * ka / v
+            variance = at["add"] ** 2 + (at["prop"] * conc) ** 2
+            logs = -((y - conc) ** 2 / variance + np.log(2 * np.pi * variance)).sum(axis=0) / 2
+            total += special.logsumexp(logs, b=1 / len(logs))
+        return total
+
+    heights = []
+    for fixed in {}, {"add": saem["pk_add_err"]}:
+        result = oc.fit(model + "".join(f"{n} = {x}" for n, x in fixed.items()), table)
+        heights.append(integral(result.summary().estimate.to_dict() | fixed))
+        assert result.statistics["log_likelihood"] == pytest.approx(heights[-1], abs=0.6)
+    assert heights[0] > heights[1] + 12

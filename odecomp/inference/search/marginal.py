@@ -30,6 +30,7 @@ _FIRST_BARRIER, _BARRIER = 0.25, 0.02
 _EDGE = 2.0
 #: In e-folds, of the noise and the spreads, for a second reading of sparse rows.
 _SHIFT = 0.7
+#: The roughest that the points' curves are solved.
 _COARSE = Resolution(3e-3)
 
 
@@ -40,10 +41,8 @@ def maximised(solution: Solution) -> Solution:
     if solution.progress.interrupted or foce.is_gaussian(solution.best):
         return solution
     points, hints = FEWEST_POINTS, [foce.subjects_at(solution.best).mode]
-    found, coarse = _with_starts(solution, foce), foce.likelihood.at(_COARSE)
-    rough = resolved(
-        replace(solution, target=replace(foce, likelihood=coarse)), noisy=True
-    ).solution
+    coarse = solution.of(replace(foce, likelihood=foce.likelihood.at(_COARSE)))
+    found, rough = _with_starts(solution, foce), resolved(coarse, noisy=True).solution
     fewest = _FEWEST_IN_ALL / foce.effects.subjects
     while True:
         target = MarginalTarget(
