@@ -86,20 +86,20 @@ def draw(
     target, space = solution.target, solution.space
     chain_seed, other_seed = np.random.SeedSequence(plan.seed).spawn(2)
     rng = np.random.default_rng(other_seed)
-    if isinstance(target, PopulationTarget):
-        drawn = _population_chains(solution, target, request, plan, chain_seed, work)
-    else:
-        try:
+    try:
+        if isinstance(target, PopulationTarget):
+            drawn = _population_chains(solution, target, request, plan, chain_seed, work)
+        else:
             drawn = _series_chains(solution, request, plan, chain_seed, work)
-        except Improper as error:
-            cure = "Give proper priors, or constraints, to what the data say little about."
-            raise ModelError(f"the posterior cannot be sampled: {error}", None, cure) from error
-        except Undefined as error:
-            raise ModelError(
-                "the posterior cannot be sampled: the curves or their noise are undefined almost "
-                "everywhere near the optimum",
-                suggestion="Constrain the parameters to where the equations have a solution.",
-            ) from error
+    except Improper as error:
+        cure = "Give proper priors, or constraints, to what the data say little about."
+        raise ModelError(f"the posterior cannot be sampled: {error}", None, cure) from error
+    except Undefined as error:
+        raise ModelError(
+            "the posterior cannot be sampled: the curves or their noise are undefined almost "
+            "everywhere near the optimum",
+            suggestion="Constrain the parameters to where the equations have a solution.",
+        ) from error
     if correction.is_approximate(solution.likelihood) and not drawn.interrupted:
         drawn, statistics["slack_error"], trouble = _corrected(target, drawn, rng)
         findings += trouble

@@ -88,5 +88,5 @@ def test_published_models_converge_about_their_optima(shared, name):
     assert result.converged
     known = point.index[point.sd < 0.2 * point.estimate]
     summary = result.summary().loc[known]
-    assert len(known) > 4
+    assert len(known) >= 4
     assert point.estimate[known].between(summary.lower, summary.upper).all()

@@ -21,9 +21,6 @@ _CALM_WINDOWS = 3
 
 
 class UmbrellaWalkers(DensityWalkers):
-    #: A thin ridge can lead to far more mass, and takes long to follow.
-    thoroughness = 30
-
     def __init__(self, density: Density, points: Floats, values: Floats, pushed: int) -> None:
         super().__init__(density, points, values)
         self._pushed, self._calm = pushed, 0

@@ -21,8 +21,8 @@ class Walkers(ABC):
     #: The first so many follow the target. Any others only help in warm-up.
     count: int
     #: The steps in the shortest window of warm-up, and the correlation times that it lasts unless
-    #: the target is easy.
-    window, thoroughness = 16, 10
+    #: the target is easy. Long tails and thin ridges fill far more slowly than the bulk mixes.
+    window, thoroughness = 16, 30
     proposed = accepted = 0
 
     @abstractmethod
