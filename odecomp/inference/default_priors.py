@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from odecomp.arrays import Floats
-from odecomp.inference.parameters.coordinates import ASINH, Coordinate, NumericPrior
+from odecomp.inference.parameters.coordinates import ASINH, LOG, Coordinate, NumericPrior
 from odecomp.inference.parameters.ranges import Range, wald
 from odecomp.inference.parameters.space import LEVEL_SD, Space
 from odecomp.inference.profiles.ends import Cutoff
 from odecomp.inference.profiles.intervals import Intervals, is_cheap, profile_intervals
+from odecomp.inference.profiles.tangents import are_straight
 from odecomp.inference.solution import Solution
 from odecomp.parameters import Derived, corr_name, precision_name
 
@@ -54,11 +55,16 @@ def _straightened(solution: Solution) -> Solution:
     space = solution.space
     values, slopes = space.slopes(solution.best)
     sds = solution.errors()[: len(slopes)] * slopes
-    changes = {
-        c.name: {"scale": np.clip(_WIDE * sd, c.scale, 1e3 * max(abs(value), c.scale))}
-        for c, value, sd in zip(space.coordinates, values, sds, strict=True)
-        if c.transform is ASINH and sd > c.scale
-    }
+    changes = {}
+    for c, value, sd in zip(space.coordinates, values, sds, strict=True):
+        if c.transform is ASINH and sd > c.scale:
+            most = 1e3 * max(abs(value), c.scale)
+            # A profile must cross orders of magnitude. Without one, a few steps must do.
+            changes[c.name] = (
+                {"scale": min(_WIDE * sd, most)}
+                if is_cheap(solution)
+                else {"linear": True, "centre": value, "scale": min(sd, most)}
+            )
     return solution.over(space.changed(changes)) if changes else solution
 
 
@@ -70,27 +76,44 @@ def _defaults(
     values, slopes = space.slopes(free.best)
     errors = free.errors()[: len(slopes)] * slopes
     estimates, sds = (dict(zip(space.names, x, strict=True)) for x in (values, errors))
+    straight = _on_straight_ridges(free, lacking)
     cheap, doubted = is_cheap(free), []
     for c in lacking:
         scale = c.scale if c.linear else abs(estimates[c.name])
         sharp = sds[c.name] < (_ROUGH / 2 * scale if cheap else max(scale, c.size))
-        if not sharp and (cheap or c.role == "parameter"):
+        if not (sharp or c.name in straight) and (cheap or c.role == "parameter"):
             doubted.append(c.name)
-    # Where profiles are costly, only check whether a vast error is that of a straight ridge.
-    asked = [c.name for c in lacking if c.name in doubted and (cheap or c.lower < 0 < c.upper)]
-    profiled = profile_intervals(free, _SUPPORTED, float(cheap), asked, _ROUGH)
+    profiled = profile_intervals(free, _SUPPORTED, 1.0, doubted if cheap else [], _ROUGH)
     changes: dict[str, dict[str, Any]] = {}
     for c in lacking:
         estimate, sd, ends = estimates[c.name], sds[c.name], profiled.ends.get(c.name)
-        if not ends and (c.name not in doubted or c.name in profiled.unbounded):
+        if c.name in straight and c.transform is LOG:
+            ends = tuple(sorted(estimate * np.exp(np.array([-1, 1]) * _SUPPORTED.t * sd / estimate)))
+        elif not ends and (c.name not in doubted or c.name in profiled.unbounded):
             ends = tuple(wald(estimate, sd, _SUPPORTED.t, (c.lower, c.upper)))
         changes[c.name] = {"prior": _default(c, estimate, sd, ends)}
         if c.transform is ASINH and ends and np.isfinite(ends).all():
             changes[c.name]["scale"] = max(c.scale, min(2 * sd, ends[1] - ends[0]))
-            if c.name in doubted and not (c.bounded or c.name in profiled.ends):
-                # The likelihood is quadratic in the value itself, so the sampler moves that.
+            if c.name in straight and not c.bounded:
                 changes[c.name] |= {"linear": True, "centre": estimate, "scale": 2 * sd}
-    return changes, profiled
+    return changes, replace(profiled, unbounded=profiled.unbounded | dict.fromkeys(straight, False))
+
+
+def _on_straight_ridges(free: Solution, lacking: list[Coordinate]) -> list[str]:
+    """Those that the data determine, however vast their errors, as a trend in calendar years does
+    its intercept. The likelihood is then normal in a signed value, or in a positive one's log."""
+    space, errors = free.space, free.errors()
+    values, slopes = space.slopes(free.best)
+    # A ridge so many times longer than it is wide leaves a bent coordinate's line by its width.
+    lengths = errors * np.sqrt(free.optima.curvature[0].diagonal())
+    asked = np.zeros(space.size, bool)
+    for c in lacking:
+        i = space.names.index(c.name)
+        error = errors[i] * slopes[i] / max(abs(values[i]), c.scale * (c.transform is ASINH))
+        if c.role == "parameter" and c.transform in (ASINH, LOG) and not c.dependent:
+            asked[i] = error * (lengths[i] if c.transform is ASINH else 1) > 1 / _SUPPORTED.t
+    straight = are_straight(free, asked, _SUPPORTED.t, _ROUGH)
+    return [space.names[i] for i in np.flatnonzero(straight)]
 
 
 def _inside(solution: Solution, points: Floats) -> Solution:

@@ -8,11 +8,11 @@ import numpy as np
 from odecomp.arrays import Floats
 from odecomp.compiler.printer import evaluate
 from odecomp.inference.checks.findings import FLAT
-from odecomp.inference.parameters.coordinates import ASINH
 from odecomp.inference.parameters.ranges import Range, wald
 from odecomp.inference.profiles.ends import Cutoff, End
 from odecomp.inference.profiles.paths import Paths, Side
 from odecomp.inference.profiles.quantities import Quantities, slopes
+from odecomp.inference.profiles.tangents import along
 from odecomp.inference.solution import Solution
 from odecomp.inference.targets.marginal import MarginalTarget
 from odecomp.inference.targets.population import PopulationTarget
@@ -83,7 +83,6 @@ def profile_intervals(
     """Of the `names`, or of all unknowns and definitions, about the best optimum.
 
     Wald's ends may be off by the share `quadratic`, and the others are sought to half of that.
-    With no `effort` they are only checked.
     """
     if names == [] or solution.progress.interrupted or not (solution.errors() > _SHARP).any():
         return Intervals()
@@ -107,9 +106,7 @@ def profile_intervals(
     ranked = sorted(zip(errors, pairs, strict=True), reverse=True)
     doubtful = [name for error, name in ranked if error > quadratic]
     sought = [end for name in doubtful for end in pairs[name]]
-    better = (
-        _followed(solution, quantities, sought, effort, precision) if sought and effort else None
-    )
+    better = _followed(solution, quantities, sought, effort, precision) if sought else None
 
     every = {name: (low.value, high.value) for name, (low, high) in pairs.items()}
     unfinished = {end.side.axis.name for end in sought if end.distance is None}
@@ -150,15 +147,8 @@ def both_ends(
 def _wald_errors(
     solution: Solution, quantities: Quantities, ends: list[End], moves: Floats
 ) -> Floats:
-    """The share by which each of Wald's ends is off, to judge by the profile's tangent.
-
-    That is straight in the logarithm of what is positive, and in the value of the rest.
-    """
-    best = solution.best
-    points: Floats = best + moves
-    signed = np.flatnonzero([c.transform is ASINH for c in solution.space.coordinates])
-    points[:, signed] = np.arcsinh(np.sinh(best[signed]) + np.cosh(best[signed]) * moves[:, signed])
-    points = solution.target.box.clip(np.nan_to_num(points))
+    """The share by which each of Wald's ends is off, to judge by the profile's tangent."""
+    best, points = solution.best, along(solution, moves)
     logs = solution.target.log_density(np.vstack([best, points]))
     values, expected = quantities.at(points), np.empty(len(ends))
     for at, end in enumerate(ends):
