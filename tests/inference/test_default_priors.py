@@ -62,3 +62,19 @@ def test_a_rate_that_the_data_keep_tiny_is_not_pushed_to_its_limit():
     model = "dx = -k*x; k > 0; y ~ normal(x, 1e-5)"
     limit = oc.fit(model, data, **QUIET).summary().upper["k"]
     assert oc.sample(model, data, seed=1, **QUIET).summary().upper["k"] < 1.2 * limit
+
+
+@pytest.mark.parametrize(
+    ("rate", "scale"), [("k*exp(b*year)", "log(k)"), ("(k + b*year)", "k")], ids=["times", "plus"]
+)
+def test_a_covariate_in_calendar_years_acts_as_a_centred_one(rate, scale):
+    rng, t = np.random.default_rng(3), np.linspace(0.5, 12, 6)
+    year = rng.integers(1995, 2021, 30).astype(float)
+    k = 0.3 * np.exp(0.03 * (year - 2000) + rng.normal(0, 0.2, 30))
+    y = rng.lognormal(np.log(10) - np.outer(k, t), 0.1).ravel()
+    data = {"id": np.arange(30).repeat(6), "time": np.tile(t, 30), "year": year.repeat(6), "y": y}
+    model = f"input year; dx = -{rate}*x; x(0) = c; vary {scale}; y ~ lognormal(log(x), s)"
+    expected = oc.fit(model.replace("*year", "*(year - 2000)"), data, **QUIET).summary().loc["b"]
+    found = oc.sample(model, data, seed=1, **QUIET).summary().loc["b"]
+    assert found.estimate == pytest.approx(expected.estimate, abs=0.3 * expected.sd)
+    assert found.sd == pytest.approx(expected.sd, rel=0.2)

@@ -55,6 +55,8 @@ class End:
     wald: float
     #: A point is near enough to interpolate from if its share of the cut-off is within this of 1.
     precision: float
+    #: Only overflow can make the curves undefined on this side, so that is no end.
+    overflows: bool = False
     #: The end's, once it is known. Infinite if the profile stays level, or meets a bound.
     distance: float | None = None
     inside: list[Stop] = field(default_factory=list)
@@ -154,5 +156,5 @@ class End:
         # The penalty could not move it: the constraints, or undefined curves, allow no more.
         start, aim = self._plans[-1]
         if stop.distance - start.distance < (aim - start.distance) / 10:
-            return np.inf if last.distance > self._far else last.distance
+            return np.inf if last.distance > self._far or self.overflows else last.distance
         return None

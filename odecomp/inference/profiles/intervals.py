@@ -138,9 +138,10 @@ def both_ends(
     axis = quantities.axis(index, estimate, sd)
     origin, up = float(axis.free(estimate, {})), 1 if axis.placing({})[1] > 0 else -1
     low, high = wald(estimate, sd, cutoff.t, quantities.ranges[axis.name]).tolist()
+    power = axis.name in quantities.powers
     return [
-        End(Side(index, axis, origin, -up), cutoff, low, precision),
-        End(Side(index, axis, origin, up), cutoff, high, precision),
+        End(Side(index, axis, origin, -up), cutoff, low, precision, power and estimate < 0),
+        End(Side(index, axis, origin, up), cutoff, high, precision, power and estimate > 0),
     ]
 
 

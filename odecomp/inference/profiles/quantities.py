@@ -26,12 +26,18 @@ class Quantities:
     definitions: dict[str, sympy.Expr]
     #: The inputs that are the same on every row.
     inputs: dict[str, Any]
+    #: The unknown powers, such as Hill's, that no constraint limits.
+    powers: frozenset[str]
 
     @staticmethod
     def of(target: ModelTarget) -> "Quantities":
         space = target.space
         found = shared_definitions(target.model, target.dataset, space.names, space.fixed)
-        return Quantities(space, *found)
+        parts = [*target.model.rhs, *(o.location for o in target.model.observations)]
+        powers = {node.exp for part in parts for node in part.atoms(sympy.Pow)}
+        limited = {symbol for margin in space.constraints for symbol in margin.free_symbols}
+        names = {symbol.name for power in powers for symbol in power.free_symbols - limited}
+        return Quantities(space, *found, frozenset(names))
 
     @cached_property
     def names(self) -> list[str]:
