@@ -94,7 +94,8 @@ def chosen_knots(solver: RadauSolver, reference: Values, resolution: Resolution)
 
 def row_times(observations: Observations, most: int) -> Keys:
     """The rows' distinct times, thinned evenly to at most so many in each segment."""
-    times = np.unique(keys(observations.rows.segment, observations.rows.time))
+    times = keys(observations.rows.segment, observations.rows.time)
+    times = times[np.diff(times, prepend=-1) != 0]
     segment = times.real.astype(np.int64)
     return times[np.arange(len(times)) % -(-np.bincount(segment) // most)[segment] == 0]
 

@@ -25,11 +25,15 @@ LEVEL = 2e-3
 #: A first few replicates settle any chance above this (Besag and Clifford, 1991).
 DOUBT = 0.05
 
+#: The most false alarms that are tolerated where the noise is not as stated.
+_ALARMS = 0.02
 #: The highest level where the residuals are too large for the noise, by whether that is Gaussian.
-_BLAME = {False: 0.02, True: 0.5}
+_BLAME = {False: _ALARMS, True: 0.5}
 _FEW, _MANY = 32, 512
 #: Rows times replicates that are held at once, and that are worth drawing in all.
 _AT_ONCE, _IN_ALL = 100_000, 500_000
+#: Where even the first replicates cost more than that, they also settle a log chance below this.
+_CERTAIN = -20.0
 #: Among many subjects, the bootstrap's small biases become significant. So a score must also exceed
 #: its mean by this share, and a serial correlation by this much.
 _LEAST_EXCESS, _LEAST_CORRELATION = 0.2, 0.1
@@ -84,9 +88,10 @@ def score_test(residuals: Residuals) -> Verdict:
     columns[:, 0] = residuals.value
     found = statistics(columns)
     log_chance, alike = _judged(found, statistics.least)
-    level = _level(residuals, statistics.paired[:, 0])
-    if log_chance.min() < np.log(DOUBT + level):
-        rows = len(residuals.value)
+    level = _level(residuals, statistics.paired)
+    rows = len(residuals.value)
+    settled = rows * _FEW > _IN_ALL and log_chance.min() < _CERTAIN
+    if log_chance.min() < np.log(DOUBT + level) and not settled:
         count = int(np.clip(_IN_ALL // rows // _FEW * _FEW, 3 * _FEW, _MANY))
         more = (_replicates(residuals, length(p), rng) for p in parts(count, rows, _AT_ONCE, _FEW))
         found = np.hstack([found, *map(statistics, more)])
@@ -120,7 +125,8 @@ def _level(residuals: Residuals, later: Bools) -> float:
         squares = residuals.value[own] ** 2
         freedom = kept[own] @ residuals.variance[own] - 1
         rest = squares.sum() - (squares / kept[own]).max(initial=0, where=later[own])
-        if rest > FAR_TOO_LARGE * freedom > 0 and special.chdtrc(freedom, rest) < RARE:
+        rare = special.chdtrc(freedom + 1, squares.sum()) < RARE
+        if rare and rest > FAR_TOO_LARGE * freedom > 0 and special.chdtrc(freedom, rest) < _ALARMS:
             level = max(level, min(2 / freedom, _BLAME[observation.distribution.gaussian]))
     return level
 
@@ -129,7 +135,8 @@ def _replicates(residuals: Residuals, count: int, rng: np.random.Generator) -> F
     projection = residuals.projection
     variance = residuals.value**2 / np.maximum(projection.kept, 1e-6)
     size = np.sqrt(np.maximum(variance, residuals.hidden))[:, None]
-    return projection(np.where(rng.integers(2, size=(len(size), count), dtype=bool), size, -size))
+    signs = 2 * rng.integers(2, size=(len(size), count), dtype=bool).view(np.int8) - 1
+    return projection(signs * size)
 
 
 class _Statistics:
@@ -145,24 +152,26 @@ class _Statistics:
         paired = (np.diff(which[order]) == 0) & (np.diff(segment[order]) == 0)
         self.previous = np.arange(len(order))
         self.previous[order[1:][paired]] = order[:-1][paired]
-        self.paired = (self.previous != np.arange(len(order)))[:, None]
+        self.paired = self.previous != np.arange(len(order))
         likelihood, count = residuals.likelihood, len(residuals.likelihood.model.observations)
         cell = likelihood.solver.subject[segment] * count + which
-        #: Sums the rows of each subject and observation.
-        self.sums = sparse.csc_array(
-            (np.ones(len(cell)), cell, np.arange(len(cell) + 1)),
-            (likelihood.dataset.subjects * count, len(cell)),
-        )
+        shape = likelihood.dataset.subjects * count, len(cell)
+        #: Sum all the rows of each subject and observation, and those that have a previous one.
+        self.sums = [
+            sparse.csc_array((counted.astype(float), cell, np.arange(len(cell) + 1)), shape)
+            for counted in (np.ones(len(cell)), self.paired)
+        ]
         self.shares: Floats | None = None
         self.least = np.empty(0)
 
     def __call__(self, columns: Floats) -> Floats:
         """As (test, column)."""
-        scores = self.residuals.adjoint.energies(self.residuals.weight[:, None] * columns)
-        squares, products = (
-            (self.sums @ x).reshape(len(scores), -1, x.shape[1])
-            for x in (columns * columns, columns * columns[self.previous] * self.paired)
-        )
+        work = self.residuals.weight[:, None] * columns
+        scores = self.residuals.adjoint.energies(work)
+        shape = len(scores), -1, columns.shape[1]
+        squares = (self.sums[0] @ np.square(columns, out=work)).reshape(shape)
+        np.take(columns, self.previous, axis=0, out=work, mode="clip")
+        products = (self.sums[1] @ np.multiply(work, columns, out=work)).reshape(shape)
         found = np.concatenate([scores, products], axis=1)
         total = squares.sum(axis=1)
         if self.shares is None:

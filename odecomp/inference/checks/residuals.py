@@ -52,7 +52,8 @@ class Projection:
         return Projection(subject, first, found.own, axes[:, sizes > _DEPENDENT])
 
     def __call__(self, columns: Floats) -> Floats:
-        columns = columns - self.shared @ (self.shared.T @ columns)
+        fitted = self.shared @ (self.shared.T @ columns)
+        columns = np.subtract(columns, fitted, out=fitted)
         for axis in self.own[:, :, None]:
             columns -= axis * np.add.reduceat(axis * columns, self.first)[self.subject]
         return columns
