@@ -15,6 +15,7 @@ from odecomp.inference.parameters.ranges import Range, wald
 from odecomp.inference.parameters.space import LEVEL_SD, Space
 from odecomp.inference.profiles.ends import Cutoff
 from odecomp.inference.profiles.intervals import Intervals, is_cheap, profile_intervals
+from odecomp.inference.profiles.quantities import Quantities
 from odecomp.inference.profiles.tangents import are_straight
 from odecomp.inference.solution import Solution
 from odecomp.parameters import Derived, corr_name, precision_name
@@ -46,6 +47,8 @@ def with_default_priors(solution: Solution) -> Solution:
         if profiled.better is not None or -free.optima.value[0] > before + 1:
             better = free.best if profiled.better is None else profiled.better
             starts = np.vstack([starts, space.carried(free.space, better[None])])
+        if any(profiled.unbounded.values()):
+            starts = _short_of_overflow(solution, starts, profiled)
     solution = _inside(solution, starts).over(space.changed(changes).unboxed()).polished()
     return replace(solution, unbounded=profiled.unbounded)
 
@@ -88,7 +91,9 @@ def _defaults(
     for c in lacking:
         estimate, sd, ends = estimates[c.name], sds[c.name], profiled.ends.get(c.name)
         if c.name in straight and c.transform is LOG:
-            ends = tuple(sorted(estimate * np.exp(np.array([-1, 1]) * _SUPPORTED.t * sd / estimate)))
+            ends = tuple(
+                sorted(estimate * np.exp(np.array([-1, 1]) * _SUPPORTED.t * sd / estimate))
+            )
         elif not ends and (c.name not in doubted or c.name in profiled.unbounded):
             ends = tuple(wald(estimate, sd, _SUPPORTED.t, (c.lower, c.upper)))
         changes[c.name] = {"prior": _default(c, estimate, sd, ends)}
@@ -114,6 +119,16 @@ def _on_straight_ridges(free: Solution, lacking: list[Coordinate]) -> list[str]:
             asked[i] = error * (lengths[i] if c.transform is ASINH else 1) > 1 / _SUPPORTED.t
     straight = are_straight(free, asked, _SUPPORTED.t, _ROUGH)
     return [space.names[i] for i in np.flatnonzero(straight)]
+
+
+def _short_of_overflow(solution: Solution, points: Floats, profiled: Intervals) -> Floats:
+    """An exponent that ran off has stopped where the curves overflow, which no step can leave."""
+    values, wanted = solution.space.values(points), {}
+    for name in Quantities.of(solution.target).powers.intersection(profiled.ends):
+        least, most = sorted(profiled.ends[name], key=abs)
+        if abs(least) < abs(most) == np.inf:
+            wanted[name] = (values[name] + least) / 2
+    return solution.space.locate(wanted, points) if wanted else points
 
 
 def _inside(solution: Solution, points: Floats) -> Solution:

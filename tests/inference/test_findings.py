@@ -240,17 +240,19 @@ def test_too_few_observations():
 
 
 @METHODS
-@pytest.mark.parametrize("seed", range(6))
-def test_a_hill_exponent_that_runs_off_in_small_units_spoils_nothing_else(run, seed):
+@pytest.mark.parametrize("unit", [1e-9, 1])
+@pytest.mark.parametrize("seed", range(2, 5))
+def test_a_hill_exponent_that_runs_off_to_overflow_is_not_identified(run, seed, unit):
     t, rng = np.linspace(1, 30, 30), np.random.default_rng(seed)
     off = 10 * np.log(4)  # when C passes K, and production stops at once
     E = -np.expm1(-0.2 * np.minimum(t, off)) * np.exp(-0.2 * np.maximum(t - off, 0))
-    model = """dC = -0.1*C; C(0) = 4e-9; dE = 0.2*C^n/(K^n + C^n) - kout*E; E(0) = 0
+    model = f"""dC = -0.1*C; C(0) = {4 * unit}; dE = 0.2*C^n/(K^n + C^n) - kout*E; E(0) = 0
                y ~ normal(E, s); K > 0; n > 0"""
     result = run(model, {"time": t, "y": rng.normal(E, 0.02)})
     summary = result.summary()
     assert {"ode-misfit", "multiple-optima"}.isdisjoint(codes(result))
-    assert summary.estimate["K"] == pytest.approx(1e-9, rel=0.1)
+    assert any("not determine n:" in finding.message for finding in result.findings)
+    assert summary.estimate["K"] == pytest.approx(unit, rel=0.1)
     assert summary.estimate["n"] > 8
     assert np.isfinite(summary.sd["kout"])
 

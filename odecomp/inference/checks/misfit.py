@@ -104,11 +104,15 @@ def score_test(residuals: Residuals) -> Verdict:
 
 
 def drifting(loose: Solution, verdict: Verdict, candidates: list[str]) -> list[str]:
-    """The candidates whose rows are still serially correlated, though the curves have slack."""
+    """The candidates whose rows are still serially correlated, though the others have slack.
+
+    Rows that measure one of those accuse no more, since its slack can absorb any departure.
+    """
     likelihood = loose.likelihood
     found, errors = serial_correlations(likelihood.observations, likelihood.details(loose.values()))
     drifts = np.zeros(verdict.reads.shape[1], bool)
     drifts[: len(found)] = found > np.maximum(-special.ndtri(RARE) * errors, _LEAST_CORRELATION)
+    drifts &= ~verdict.reads[~np.isin(verdict.states, candidates)].any(axis=0)
     return [s for s in candidates if verdict.reads[verdict.states.index(s)] @ drifts]
 
 
