@@ -118,6 +118,18 @@ def test_a_written_noise_lets_a_few_rows_show_a_misfit():
     assert codes(oc.fit("dx = -k*x; y ~ normal(x, 0.1)", {"time": t, "y": y})) == ["ode-misfit"]
 
 
+def test_a_few_counts_tell_a_missing_compartment_from_overdispersion():
+    t, rng = np.linspace(0, 10, 15), np.random.default_rng(0)
+
+    def alarms(means):
+        tables = ({"time": t, "y": y} for y in rng.poisson(means))
+        fits = (oc.fit("dx = -k*x; y ~ poisson(x)", table, effort=0.01) for table in tables)
+        return sum("ode-misfit" in codes(fit) for fit in fits)
+
+    assert alarms(np.tile(300 * np.exp(-0.3 * t) + 600 * np.exp(-1.5 * t), (20, 1))) >= 8
+    assert alarms(300 * np.exp(-0.3 * t) * rng.gamma(5, 0.2, (20, 15))) <= 1
+
+
 def test_two_wrong_equations_are_both_loosened():
     def rates(t, x):
         early, late = np.exp(-2 * (t - np.array([3, 7])) ** 2)

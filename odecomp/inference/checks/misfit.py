@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse, special
 
-from odecomp.arrays import Bools, Floats
+from odecomp.arrays import Bools, Floats, Ints
 from odecomp.inference.checks.findings import listed
 from odecomp.inference.checks.residuals import FAR_TOO_LARGE, RARE, Residuals
 from odecomp.inference.outcome import Finding
@@ -25,10 +25,12 @@ LEVEL = 2e-3
 #: A first few replicates settle any chance above this (Besag and Clifford, 1991).
 DOUBT = 0.05
 
-#: The most false alarms that are tolerated where the noise is not as stated.
-_ALARMS = 0.02
 #: The highest level where the residuals are too large for the noise, by whether that is Gaussian.
-_BLAME = {False: _ALARMS, True: 0.5}
+_BLAME = {False: 0.05, True: 0.5}
+#: Without their worst row, they must still be too large at this chance.
+_STILL_LARGE = 0.02
+#: A ratio of variances that a median of some ten rows can tell from 1.
+_CLEARLY = 3.0
 _FEW, _MANY = 32, 512
 #: Rows times replicates that are held at once, and that are worth drawing in all.
 _AT_ONCE, _IN_ALL = 100_000, 500_000
@@ -88,7 +90,7 @@ def score_test(residuals: Residuals) -> Verdict:
     columns[:, 0] = residuals.value
     found = statistics(columns)
     log_chance, alike = _judged(found, statistics.least)
-    level = _level(residuals, statistics.paired)
+    level = _level(residuals, statistics.previous)
     rows = len(residuals.value)
     settled = rows * _FEW > _IN_ALL and log_chance.min() < _CERTAIN
     if log_chance.min() < np.log(DOUBT + level) and not settled:
@@ -116,23 +118,38 @@ def drifting(loose: Solution, verdict: Verdict, candidates: list[str]) -> list[s
     return [s for s in candidates if verdict.reads[verdict.states.index(s)] @ drifts]
 
 
-def _level(residuals: Residuals, later: Bools) -> float:
+def _level(residuals: Residuals, previous: Ints) -> float:
     """If the residuals are too large even without the worst, the noise or an equation is wrong.
 
-    Only a `later` row is excused as an outlier, since a fast phase shows in the first.
+    Only a row with a `previous` one is excused as an outlier, as a fast phase shows in the first.
     The fewer the rows, the less they can show that a departure is smooth, and the less is asked.
-    A standard deviation that was written down is believed, but counts are often overdispersed.
+    A standard deviation that was written down is believed. Counts are often overdispersed, so their
+    noise is believed only if it explains the scatter between neighbours, and the rest dwarfs that.
     """
     likelihood, kept, level = residuals.likelihood, residuals.projection.kept, LEVEL
+    later = previous != np.arange(len(previous))
     for i, observation in enumerate(likelihood.model.observations):
         own = (likelihood.observations.measurements.observation == i) & (kept > 1e-6)
-        squares = residuals.value[own] ** 2
-        freedom = kept[own] @ residuals.variance[own] - 1
-        rest = squares.sum() - (squares / kept[own]).max(initial=0, where=later[own])
-        rare = special.chdtrc(freedom + 1, squares.sum()) < RARE
-        if rare and rest > FAR_TOO_LARGE * freedom > 0 and special.chdtrc(freedom, rest) < _ALARMS:
-            level = max(level, min(2 / freedom, _BLAME[observation.distribution.gaussian]))
+        squares, gaussian = residuals.value[own] ** 2, observation.distribution.gaussian
+        total, freedom = squares.sum(), kept[own] @ residuals.variance[own] - 1
+        rest = total - (squares / kept[own]).max(initial=0, where=later[own])
+        if not (rest > FAR_TOO_LARGE * freedom > 0 and special.chdtrc(freedom + 1, total) < RARE):
+            continue
+        local = (
+            0 if gaussian else _local_variance(residuals, previous, own & later & later[previous])
+        )
+        believed = local < min(_CLEARLY, total / (freedom + 1) / _CLEARLY)
+        if believed and special.chdtrc(freedom, rest) < _STILL_LARGE:
+            level = max(level, min(2 / freedom, _BLAME[gaussian]))
     return level
+
+
+def _local_variance(residuals: Residuals, previous: Ints, rows: Bools) -> float:
+    """By the median second difference (Gasser, Sroka and Jennen-Steinmetz, 1986), where at least
+    three counts are expected."""
+    value, rows = residuals.value, rows & (residuals.variance[previous] > 0.75)
+    bends = (value - 2 * value[previous] + value[previous[previous]])[rows]
+    return float(np.median(bends**2) / 6 / special.chdtri(1, 0.5)) if rows.any() else np.inf
 
 
 def _replicates(residuals: Residuals, count: int, rng: np.random.Generator) -> Floats:
@@ -140,7 +157,7 @@ def _replicates(residuals: Residuals, count: int, rng: np.random.Generator) -> F
     variance = residuals.value**2 / np.maximum(projection.kept, 1e-6)
     size = np.sqrt(np.maximum(variance, residuals.hidden))[:, None]
     signs = 2 * rng.integers(2, size=(len(size), count), dtype=bool).view(np.int8) - 1
-    return projection(signs * size)
+    return projection(size * signs)
 
 
 class _Statistics:
@@ -156,14 +173,13 @@ class _Statistics:
         paired = (np.diff(which[order]) == 0) & (np.diff(segment[order]) == 0)
         self.previous = np.arange(len(order))
         self.previous[order[1:][paired]] = order[:-1][paired]
-        self.paired = self.previous != np.arange(len(order))
         likelihood, count = residuals.likelihood, len(residuals.likelihood.model.observations)
         cell = likelihood.solver.subject[segment] * count + which
         shape = likelihood.dataset.subjects * count, len(cell)
         #: Sum all the rows of each subject and observation, and those that have a previous one.
         self.sums = [
             sparse.csc_array((counted.astype(float), cell, np.arange(len(cell) + 1)), shape)
-            for counted in (np.ones(len(cell)), self.paired)
+            for counted in (np.ones(len(cell)), self.previous != np.arange(len(cell)))
         ]
         self.shares: Floats | None = None
         self.least = np.empty(0)
