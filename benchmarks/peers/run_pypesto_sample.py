@@ -9,12 +9,13 @@ JSON, on the linear scale. Compiling the model is not timed.
 import json
 import time
 
+import numpy as np
 from pypesto_problem import problem_of_arguments
 
 with problem_of_arguments() as (problem, source, seconds):
     from pypesto import sample
 
-    start = problem.get_reduced_vector(source.get_x_nominal(scaled=True))
+    start = np.array(problem.get_reduced_vector(source.get_x_nominal(scaled=True)))
     names = problem.get_reduced_vector(problem.x_names)
     quiet = {"show_progress": False}
     makers = {

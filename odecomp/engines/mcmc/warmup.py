@@ -13,7 +13,7 @@ import numpy as np
 from numpy.random import Generator
 
 from odecomp.arrays import Floats
-from odecomp.engines.mcmc.chains import FIRST_DRAWS, Plan, Run, run_walkers, thinning_for
+from odecomp.engines.mcmc.chains import FIRST_DRAWS, LEAST_ESS, Plan, Run, run_walkers, thinning_for
 from odecomp.engines.mcmc.walkers import Kernel, W, Window
 from odecomp.engines.progress import Progress
 
@@ -82,6 +82,9 @@ class AdaptiveRun(Generic[W]):
             enough = self.steps >= max(least, _TIMES * time, 0 if easy and covered else thorough)
             if steady and enough and (easy or needed < _PATIENCE * self.steps):
                 return time, True, False
+            fewest = time * LEAST_ESS / self.walkers.count
+            if 4 * self.steps > self.most and fewest > self.most:  # hopeless, so end it soon
+                self.most = 2 * self.steps
             if (1 + _WINDOW) * self.steps + min(2 * needed, self.most / 2) > self.most:
                 return time, steady, True
 
