@@ -18,6 +18,9 @@ import odecomp as oc
 from benchmarks.random_populations import Population
 from benchmarks.stress import OWNING_UP, RIVAL
 
+#: In nats. With next to no noise, the independent integral's own error can exceed this.
+_UNSURE = 0.2
+
 
 def verdict(population):
     """ "agrees", or a miss, in capitals if it is silent. Also the figures behind it."""
@@ -30,6 +33,8 @@ def verdict(population):
     best, blur = max(map(population.log_likelihood, maxima), key=lambda v: v[0] - 2 * v[1])
     short, off = best - value, result.statistics["log_likelihood"] - value
     figures = f"{short:.2f} short, {off:+.2f} off, ± {error:.2f}, {seconds:.1f} s, {codes}"
+    if not error < _UNSURE:
+        return ", ".join(["not judged", *codes]), figures
     if not short < 0.2 + 2 * np.hypot(error, blur):
         owned = [c for c in codes if c in OWNING_UP or (c == "multiple-optima" and short < RIVAL)]
         return f"worse, with {owned[0]}" if owned else "WORSE OPTIMUM", figures

@@ -101,7 +101,10 @@ def _profiled(found: Adhered, request: Request, restarts: int = _RESTARTS) -> _F
     """A profile may pass over a ridge to a better optimum, which then takes the first's place."""
     optimum = found.solution.preferring(request.start)
     solution, freedom = unbiased(optimum.keeping([0]), _spent(optimum))
-    intervals = intervals_of(solution, freedom, LEVEL, request.effort)
+    # Where a population's optimum is lost in its integral's error, so are its costly profiles.
+    doubted = any(finding.code == "uncertain-optimum" for finding in optimum.findings)
+    lost = optimum.target.effects.size > 0 and (doubted or not optimum.optima.converged[0])
+    intervals = intervals_of(solution, freedom, LEVEL, 0 if lost else request.effort)
     if intervals.better is not None and restarts >= 0:
         starts, target = np.vstack([optimum.optima.point, intervals.better]), optimum.target
         again = optimum.polished(starts, tolerance=0 if target.smooth else _BETTER)

@@ -16,6 +16,7 @@ from odecomp.arrays import Bools, Floats
 from odecomp.inference.parameters.effects import Effects
 from odecomp.inference.targets import laplace
 from odecomp.likelihood.likelihood import Likelihood
+from odecomp.numerics.covariance import inverse
 from odecomp.solver.batch import Values
 from odecomp.solver.solver import Resolution
 
@@ -61,7 +62,9 @@ class Cloud:
         """`information` is the likelihood's; `mean` and `prior` are the population's moments."""
         subjects, q = mode.shape
         precision = np.linalg.inv(prior)
-        roots = [np.linalg.cholesky(share * information + precision) for share in (1, _TEMPERED, 0)]
+        # Next to no noise leaves an information whose rounding error outweighs the precision.
+        firm = information + 1e-12 * np.abs(information) * np.eye(q)
+        roots = [np.linalg.cholesky(share * firm + precision) for share in (1, _TEMPERED, 0)]
         own, roots[2] = roots[2], roots[2] / np.sqrt(_WIDENED)
         centres = [mode, mode, np.broadcast_to(mean, mode.shape)]
         drawn = [
@@ -125,9 +128,9 @@ def marginal(likelihood: Likelihood, effects: Effects, values: Values) -> float:
         sure = not error > (allowed if count >= fewest else _EXACT * allowed)
         if sure or not affordable(likelihood, more):
             break
-        skewed, moved, covariance = cloud.matched(logs, np.linalg.inv(information + precision))
+        skewed, moved, covariance = cloud.matched(logs, inverse(information + precision))
         centre[skewed], count = moved[skewed], more
-        information[skewed] = np.linalg.inv(covariance[skewed]) - precision
+        information[skewed] = inverse(covariance[skewed]) - precision
     log.debug("the marginal likelihood has an error of %.2g with %d points", error, count)
     if error < _EXACT * allowed:  # the finer knots and further steps then give all the digits
         return float(-laplace.integrated(likelihood, effects, values, mode[:, None], 2)[0, 0])
