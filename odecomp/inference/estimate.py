@@ -104,7 +104,7 @@ def _profiled(found: Adhered, request: Request, restarts: int = _RESTARTS) -> _F
     # Where a population's optimum is lost in its integral's error, so are its costly profiles.
     doubted = any(finding.code == "uncertain-optimum" for finding in optimum.findings)
     lost = optimum.target.effects.size > 0 and (doubted or not optimum.optima.converged[0])
-    intervals = intervals_of(solution, freedom, LEVEL, 0 if lost else request.effort)
+    intervals = Intervals() if lost else intervals_of(solution, freedom, LEVEL, request.effort)
     if intervals.better is not None and restarts >= 0:
         starts, target = np.vstack([optimum.optima.point, intervals.better]), optimum.target
         again = optimum.polished(starts, tolerance=0 if target.smooth else _BETTER)
