@@ -51,6 +51,9 @@ def test_a_product_is_not_identified(run):
     assert (summary.sd[["a", "b"]] > 0.1).all()
     assert summary.estimate["k"] == pytest.approx(0.5, abs=0.01)
     assert 0 < summary.sd["k"] < 0.01
+    if run is not oc.fit:  # the two have one prior, so the ridge is symmetric
+        a, b = (np.abs(result.outcome.values[name]) for name in "ab")
+        assert (np.abs(np.log(a / b)) < 2).mean() == pytest.approx(0.4, abs=0.1)
 
 
 @METHODS

@@ -1,7 +1,8 @@
 """Umbrella sampling in warm-up (Torrie and Valleau, 1977).
 
-Further walkers are each pushed into one tail of one coordinate. The proposal then learns of the
-tips of ridges and the necks of funnels, which the target alone would show too seldom.
+Further walkers are pushed: half into one tail of one coordinate each, and half to wherever the
+importance weight, target over proposal, is high. The proposal then learns of the tips of ridges and
+the necks of funnels, which the target alone would show too seldom.
 """
 
 import numpy as np
@@ -16,21 +17,26 @@ from odecomp.engines.mcmc.walkers import DensityWalkers
 _POWER, _FARTHEST = 8, 8.0
 #: A log weight this far beyond the bulk's is neglected, and so many of the pushed states may be.
 _NEGLECTED, _TOLERATED = 1.5, 0.02
-#: One window can miss a thin ridge by chance.
-_CALM_WINDOWS = 3
+#: The others follow the target times this power of the weight, up to so many nats above the bulk's.
+_TILT, _HIGHEST = 2.0, 6.0
+#: A window can miss a thin ridge by chance, so this many in a row must find nothing. Each that does
+#: find something adds half a window.
+_CALM_WINDOWS, _MOST_CALM_WINDOWS = 3, 6
 
 
 class UmbrellaWalkers(DensityWalkers):
     def __init__(self, density: Density, points: Floats, values: Floats, pushed: int) -> None:
         super().__init__(density, points, values)
-        self._pushed, self._calm = pushed, 0
+        self._pushed, self._calm, self._finds = pushed // 2, 0, 0
+        #: The median of the bulk's log weights, and their spread.
+        self._usual, self._spread = 0.0, np.inf
         #: For each step of this window: the points that follow the target, and all log weights.
         self._points: list[Floats] = [points]
         self._log_weights: list[Floats] = []
         self._keep(np.resize(np.arange(self.count), self.count + pushed))
 
     def warm(self, rng: Generator, on: bool, easy: bool) -> None:
-        """Each pushed walker begins a window at the farthest walker in its direction."""
+        """Each pushed walker begins a window where the present ones lie furthest its way."""
         kept = np.arange(self.count)
         if on:
             dim = self.points.shape[1]
@@ -40,7 +46,9 @@ class UmbrellaWalkers(DensityWalkers):
             # Signed, and an SD if the target is normal.
             self._unit = (2 * side - 1) * (high - low + 1e-300)[self._axis] / 2.56
             farthest = ((self.points[:, self._axis] - self._centre) / self._unit).argmax(axis=0)
-            kept = np.append(kept, farthest)
+            weights = self._log_weights[-1] if self._log_weights else -self.values
+            heaviest = np.resize(np.argsort(-weights)[: self._pushed // 2], self._pushed)
+            kept = np.concatenate([kept, farthest, heaviest])
             self._points, self._log_weights = [], []
         self._keep(kept)
 
@@ -48,9 +56,11 @@ class UmbrellaWalkers(DensityWalkers):
         """Whether the importance weights in the tails have been like those in the bulk."""
         logs = np.array(self._log_weights)
         usual, high = np.quantile(logs[:, : self.count], [0.5, 0.84])
-        neglected = logs[len(logs) // 2 :, self.count :] > usual + 3 * (high - usual) + _NEGLECTED
+        self._usual, self._spread = usual, high - usual
+        neglected = logs[len(logs) // 2 :, self.count :] > usual + 3 * self._spread + _NEGLECTED
         self._calm = (self._calm + 1) * bool(neglected.mean() < _TOLERATED)
-        return self._calm >= _CALM_WINDOWS
+        self._finds += not self._calm
+        return self._calm >= min(_CALM_WINDOWS + self._finds // 2, _MOST_CALM_WINDOWS)
 
     def _keep(self, which: Ints) -> None:
         self.points, self.values = self.points[which], self.values[which]
@@ -60,8 +70,12 @@ class UmbrellaWalkers(DensityWalkers):
         if len(points) > count:
             self._points.append(self.points[:count].copy())
             self._log_weights.append(self.values - before)
-            pushes = self._push(points[count:]) - self._push(self.points[count:])
-            gains[count:] = (rises / 2 + before - after)[count:] + pushes
+            tails, rest = slice(count, count + self._pushed), slice(count + self._pushed, None)
+            pushes = self._push(points[tails]) - self._push(self.points[tails])
+            gains[tails] = (rises / 2 + before - after)[tails] + pushes
+            old = self._log_weights[-1][rest] - self._usual
+            tilts = np.clip([old + gains[rest], old], 0, _HIGHEST) * _TILT / max(self._spread, 1)
+            gains[rest] += tilts[0] - tilts[1]
         return gains
 
     def _push(self, points: Floats) -> Floats:

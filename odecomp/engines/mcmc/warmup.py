@@ -30,6 +30,8 @@ _WORTH = 0.5
 _QUICK = 5.0
 #: Warm-up lasts at least so many correlation times, and looks back over this share of itself.
 _TIMES, _LOOK_BACK = 4, 0.6
+#: It is so many times as thorough while the proposal neglects some place.
+_WARY = 4
 #: A run may take so many times the steps of warm-up, and is given up at so many times its forecast.
 _PATIENCE, _OVERRUN = 2.0, 8.0
 #: After a failed run, warm-up goes on to so many times the steps taken.
@@ -78,7 +80,9 @@ class AdaptiveRun(Generic[W]):
             time, covered = self._window(max(self.walkers.window, ceil(_WINDOW * self.steps)))
             steady, needed, easy = self._is_steady(time), self._needed(time), time < _QUICK
             log.debug("step %d: correlation time %.3g, steady %s", self.steps, time, steady)
-            thorough = min(self.walkers.thoroughness * time, self.most / 4)
+            thorough = min(
+                self.walkers.thoroughness * time * (1 if covered else _WARY), self.most / 4
+            )
             enough = self.steps >= max(least, _TIMES * time, 0 if easy and covered else thorough)
             if steady and enough and (easy or needed < _PATIENCE * self.steps):
                 return time, True, False
