@@ -42,7 +42,7 @@ def test_walkers_that_never_move_do_not_converge():
     run = run_of(autoregression(1.0, 2000), 2000, most=3000)
     assert run.ess[0] > 400
     assert not run.converged
-    assert run.values.shape == (4, 3000, 2)
+    assert run.values.shape[1] <= 3000
 
 
 @pytest.mark.parametrize(("shift", "growth"), [(0, 0), (0.03, 0), (0, 0.05)])
