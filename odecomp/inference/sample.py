@@ -22,6 +22,7 @@ from odecomp.inference.checks.undefined import check_proper
 from odecomp.inference.default_priors import describe_priors
 from odecomp.inference.driver import find_optima
 from odecomp.inference.outcome import Finding, Outcome
+from odecomp.inference.parameters.coordinates import LOG
 from odecomp.inference.parameters.naming import named_values, own_priors
 from odecomp.inference.problem import Request
 from odecomp.inference.roughness import with_free_roughness
@@ -38,6 +39,8 @@ from odecomp.solver.solver import Resolution
 
 #: No coordinate's first proposals are wider than this.
 _WIDEST = 3.0
+#: With so many times its optimum for a scale, a soft coordinate is linear below that optimum.
+_KNEE = 5.0
 #: With so many, FOCE's optimum can lie many SDs from the posterior, too far for walkers to go.
 _MANY_SUBJECTS = 200
 #: Multiplications in one evaluation. With fewer, Python's lock makes threads a loss.
@@ -79,7 +82,7 @@ def draw(
     statistics = dict(found.solution.statistics)
     check_proper(found.solution.likelihood.model, found.solution.space, found.solution.best)
     findings = list(checks.hedged(_findings(found)))
-    solution = found.solution
+    solution = _with_soft_noise(found.solution)
     if solution.target.effects.size and dataset.subjects >= _MANY_SUBJECTS:
         solution = maximised(solution)
     solution, work = _for_sampling(with_free_roughness(solution) if model.functions else solution)
@@ -126,6 +129,19 @@ def draw(
         return outcome
     own = {name: v.astype(np.float32) for name, v in _own_values(target, drawn, values).items()}
     return replace(outcome, subject_values=own, subject_columns=drawn.kept)
+
+
+def _with_soft_noise(solution: Solution) -> Solution:
+    """A rejected equation's slack can take over from the noise, which may then well be 0."""
+    space = solution.space
+    if not solution.numerics.rough:
+        return solution
+    changes = {
+        c.name: {"soft": True, "scale": _KNEE * value}
+        for c, value in zip(space.coordinates, space.slopes(solution.best)[0], strict=True)
+        if c.role == "noise" and c.transform is LOG and c.lower == 0
+    }
+    return solution.over(space.changed(changes)).polished(iterations=0) if changes else solution
 
 
 def _findings(found: Adhered) -> list[Finding]:

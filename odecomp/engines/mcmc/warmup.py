@@ -27,12 +27,12 @@ _RECORDS = 16
 #: What each kept draw should be worth, in independent ones.
 _WORTH = 0.5
 #: Independent draws that are accepted half the time take so many steps. No adapting will help.
-_QUICK = 5.0
+_QUICK = 4.0
 #: Warm-up lasts at least so many correlation times, and looks back over this share of itself.
 _TIMES, _LOOK_BACK = 4, 0.6
 #: It is so many times as thorough while the proposal neglects some place.
 _WARY = 4
-#: A run may take so many times the steps of warm-up, and is given up at so many times its forecast.
+#: In multiples of warm-up: a run's forecast, and how far it may overrun before it is given up.
 _PATIENCE, _OVERRUN = 2.0, 8.0
 #: After a failed run, warm-up goes on to so many times the steps taken.
 _RESUMED = 1.3
@@ -59,7 +59,7 @@ class AdaptiveRun(Generic[W]):
         try:
             while True:
                 time, steady, last = self._warm_up(_RESUMED * self.steps)
-                most = self.most if last else ceil(_OVERRUN * self._needed(time))
+                most = self.most if last else ceil(2 * self._needed(time) + _OVERRUN * self.steps)
                 latest = self._kept(time, most)
                 log.debug("step %d: a run has an ESS of %.0f", self.steps, latest.ess.min())
                 spent = last or _RESUMED * self.steps > self.most
@@ -157,7 +157,7 @@ class AdaptiveRun(Generic[W]):
         walkers.warm(self.rng, False, time < _QUICK)
         walkers.proposed = walkers.accepted = 0
         unthinned = min(most, max(self.most - self.steps, 1)) * walkers.count // plan.chains
-        wanted = thinning_for(time, _WORTH if plan.draws else _WORTH / 2)
+        wanted = thinning_for(time, _WORTH if plan.draws else _WORTH / 4)
         self.thinning = max(1, min(wanted, unthinned // (plan.draws or FIRST_DRAWS // 2)))
         count, dim = walkers.points.shape
         return run_walkers(

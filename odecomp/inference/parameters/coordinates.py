@@ -79,7 +79,7 @@ LOGIT = Transform(
 
 
 #: Exponential above a fifth of the scale, and linear below, with a soft halt at 0. The logarithm of
-#: a spread that may be 0 has a long tail, in which a sampler sticks.
+#: a scale that may be 0 has a long tail, in which a sampler sticks.
 SOFT_ZERO = Transform(
     "SOFT_ZERO",
     lambda z: _SOFT * np.expm1(_SOFT * np.logaddexp(0, z / _SOFT)),
@@ -137,6 +137,8 @@ class Coordinate:
     #: The value is centre + scale * z, whatever its bounds.
     linear: bool = False
     boxed: bool = True
+    #: For a sampler: the value may well be next to its lower bound, if that is its only one.
+    soft: bool = False
 
     @property
     def bounded(self) -> bool:
@@ -161,7 +163,7 @@ class Coordinate:
         logarithmic = self.prior and self.prior.family == "loguniform"
         if logarithmic and not (self.boxed or self.linear or self.dependent):
             return SoftLog(float(np.log(self.upper / self.lower)))
-        if self.role == "spread" and not self.boxed and self._sides == (True, False):
+        if self.soft and self._sides == (True, False):
             return SOFT_ZERO
         return LINEAR if self.linear else (ASINH, LOG, LOGIT)[sum(self._sides)]
 

@@ -283,7 +283,7 @@ class Space:
     def unboxed(self) -> "Space":
         """With no box, for a sampler. The same object if it has none."""
         changes = {
-            c.name: {"boxed": False, "linear": False, "scale": c.size}
+            c.name: {"boxed": False, "linear": False, "scale": c.size, "soft": c.role == "spread"}
             for c in self.coordinates
             if c.box != (-np.inf, np.inf) or (c.boxed and c.role == "spread")
         }

@@ -62,9 +62,19 @@ def _straightening(target: PopulationTarget) -> Callable[[Floats], Floats]:
     Beside slack, they follow the noise's variance, which leaves them at rest as it falls to 0.
     """
     space, slack = target.space, target.likelihood.slack is not None
-    bent, squared = np.zeros(space.size, bool), space.having("noise") & slack
-    bent[: len(space.names)] = [c.transform is ASINH for c in space.coordinates]
-    return lambda points: np.select([bent, squared], [np.sinh(points), np.exp(2 * points)], points)
+    powers = {
+        i: (c.transform.forward, 1 if c.transform is ASINH else 2)
+        for i, c in enumerate(space.coordinates)
+        if c.transform is ASINH or (slack and c.role == "noise")
+    }
+
+    def measure(points: Floats) -> Floats:
+        measured = points.copy()
+        for i, (forward, power) in powers.items():
+            measured[..., i] = forward(points[..., i]) ** power
+        return measured
+
+    return measure
 
 
 def _sharpening(target: PopulationTarget, point: Floats) -> tuple[Floats, Floats]:

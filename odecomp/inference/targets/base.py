@@ -18,6 +18,8 @@ from odecomp.likelihood.likelihood import Likelihood
 
 #: `Outcome.subject_values` and `Outcome.subject_columns`.
 OwnValues = tuple[dict[str, Floats], Ints]
+#: For second differences in a noise scale or an adhesion. Inner optima leave more error.
+_BEND_STEPS = 0.02, 0.1
 
 
 @dataclass(frozen=True)
@@ -109,8 +111,29 @@ class ModelTarget(ABC):
         return misfit.plus(self.space.prior(points))
 
     def curvature(self, point: Floats) -> Floats:
-        """Of minus the log density at an optimum, for standard errors and proposals."""
-        return self.quadratic(point[None]).curvature[0]
+        """Of minus the log density at an optimum, for standard errors and proposals.
+
+        With slack, the information is only a guide for noise and adhesions.
+        """
+        found, spread = (
+            self.quadratic(point[None]).curvature[0],
+            self.space.having("noise", "adhesion"),
+        )
+        if not (self.likelihood.slack and spread.any()):
+            return found
+        step = _BEND_STEPS[bool(self.effects.size)]
+        moves = step * np.eye(len(point))[spread]
+        i, j = np.triu_indices(len(moves), 1)
+        offsets = np.concatenate([moves, moves[i] + moves[j]])
+        logs = self.log_density(point + np.concatenate([0 * moves[:1], offsets, -offsets]))
+        bends = (2 * logs[0] - logs[1:].reshape(2, -1).sum(axis=0)) / step**2
+        bend = np.diag(bends[: len(moves)])
+        bend[i, j] = bend[j, i] = (bends[len(moves) :] - bends[i] - bends[j]) / 2
+        if np.isfinite(bend).all():
+            sizes, axes = np.linalg.eigh(bend)
+            found *= spread[:, None] == spread
+            found[np.ix_(spread, spread)] = axes * np.abs(sizes) @ axes.T
+        return found
 
     def row_slopes(self, point: Floats) -> tuple[Floats, Floats, Floats]:
         """`derivatives.row_slopes` by each subject's own values, and then by the shared ones."""

@@ -16,8 +16,6 @@ from odecomp.numerics.batches import parts
 from odecomp.solver.solver import Resolution
 
 _MOST_CELLS = 30_000
-#: For second differences in the logarithm of a noise scale or an adhesion.
-_BEND_STEP = 0.02
 
 
 @dataclass(frozen=True)
@@ -61,21 +59,3 @@ class SeriesTarget(ModelTarget):
 
         room = self.box.upper - points
         return expand(self.likelihood, near, len(points), self.driving, None, splines, room)
-
-    def curvature(self, point: Floats) -> Floats:
-        """With slack, the information is only a guide for noise and adhesions."""
-        found, spread = super().curvature(point), self.space.having("noise", "adhesion")
-        if not (self.likelihood.slack and spread.any()):
-            return found
-        moves = _BEND_STEP * np.eye(len(point))[spread]
-        i, j = np.triu_indices(len(moves), 1)
-        offsets = np.concatenate([moves, moves[i] + moves[j]])
-        logs = self.log_density(point + np.concatenate([0 * moves[:1], offsets, -offsets]))
-        bends = (2 * logs[0] - logs[1:].reshape(2, -1).sum(axis=0)) / _BEND_STEP**2
-        bend = np.diag(bends[: len(moves)])
-        bend[i, j] = bend[j, i] = (bends[len(moves) :] - bends[i] - bends[j]) / 2
-        if np.isfinite(bend).all():
-            sizes, axes = np.linalg.eigh(bend)
-            found *= spread[:, None] == spread
-            found[np.ix_(spread, spread)] = axes * np.abs(sizes) @ axes.T
-        return found

@@ -18,7 +18,7 @@ _BLIND = 0.15
 #: A group whose independent proposals succeed less often than this also takes shorter steps.
 _GROUP_ACCEPTANCE = 0.35
 #: If so many moves of the shared unknowns succeed, those hardly depend on w, which can wait.
-_EASY = 0.45
+_EASY = 0.6
 #: The guide is made anew whenever warm-up has doubled, once it is too long for an easy target.
 _FIRST_GUIDED = 40
 #: In nats for each group: what a new guide may lose on the present effects, by chance.
