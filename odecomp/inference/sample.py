@@ -198,7 +198,7 @@ def _population_chains(
     work: float,
 ) -> _Drawn:
     run = sample_hierarchy(
-        hierarchy_of(target, work),
+        hierarchy_of(target, solution.best, work),
         mixture_of(solution.optima, _covariances(solution)),
         plan,
         seed=seed,

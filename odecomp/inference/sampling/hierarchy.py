@@ -6,24 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from odecomp.arrays import Floats
+from odecomp.arrays import Bools, Floats
 from odecomp.engines.mcmc.hierarchical.gibbs import Hierarchy
 from odecomp.engines.mcmc.hierarchical.guide import Expansion
 from odecomp.engines.mcmc.proposals.mixture import Mixture
 from odecomp.engines.optimise.trust_region import Minima
 from odecomp.inference.parameters.coordinates import ASINH
 from odecomp.inference.sampling.centred import Centred
-from odecomp.inference.targets.laplace import expand_effects
+from odecomp.inference.targets.laplace import expand_effects, find_modes
 from odecomp.inference.targets.population import PopulationTarget
 
 _STEP = 1e-3
+#: In nats, left to gain. An expansion need not be about the very mode.
+_NEAR_MODE = 0.02
 #: For differences of an information, which is itself made of differences.
 _WIDE_STEP = 0.05
 #: What NumPy spends on each subject, in the kernels' multiplications.
 _SUBJECT_WORK = 100
 
 
-def hierarchy_of(target: PopulationTarget, work: float) -> Hierarchy:
+def hierarchy_of(target: PopulationTarget, optimum: Floats, work: float) -> Hierarchy:
     """`work` is that of one evaluation of the likelihood."""
     space, effects, likelihood = target.space, target.effects, target.likelihood
 
@@ -36,15 +38,24 @@ def hierarchy_of(target: PopulationTarget, work: float) -> Hierarchy:
 
     work += _SUBJECT_WORK * effects.subjects
     return Hierarchy(
-        shared, log_likelihood, partial(_expansion, target), Centred(space, effects), work
+        shared,
+        log_likelihood,
+        partial(_expansion, target, target.subjects_at(optimum).mode),
+        Centred(space, effects),
+        work,
     )
 
 
-def _expansion(target: PopulationTarget, point: Floats) -> Expansion:
-    subjects = target.subjects_at(point)
-    mode, gradient, information = subjects.mode, subjects.gradient, subjects.information
-    pull = (information @ mode[..., None])[..., 0] - gradient
-    (sharpening, cross), measure = _sharpening(target, point), _straightening(target)
+def _expansion(target: PopulationTarget, near: Floats, point: Floats) -> Expansion:
+    """About the subjects' modes, which are sought from `near`."""
+    q, values = target.effects.size, target.space.values(point[None])
+    mode = find_modes(target.likelihood, target.effects, values, near, _NEAR_MODE)[0]
+    _, slope, joint = (part[:, 0] for part in target.joint(point, mode[:, None]))
+    information, cross = joint[:, :q, :q], joint[:, :q, q:]
+    pull = (information @ mode[..., None])[..., 0] - slope[:, :q]
+    noise, measure = target.space.having("noise", "adhesion"), _straightening(target)
+    sharpening = np.zeros(len(point))
+    sharpening[noise], cross[..., noise] = _sharpening(target, point, mode, noise)
     slopes = (measure(point + _STEP) - measure(point - _STEP)) / (2 * _STEP)
     return Expansion(
         point,
@@ -77,27 +88,25 @@ def _straightening(target: PopulationTarget) -> Callable[[Floats], Floats]:
     return measure
 
 
-def _sharpening(target: PopulationTarget, point: Floats) -> tuple[Floats, Floats]:
-    """How the effects' mean log information follows each noise coordinate and adhesion.
+def _sharpening(
+    target: PopulationTarget, point: Floats, mode: Floats, noise: Bools
+) -> tuple[Floats, Floats]:
+    """How the effects' mean log information follows each of the `noise` coordinates.
 
-    Also `Subjects.cross`, with what that leaves of their effect on the gradient.
+    Also what that leaves of their effect on the gradient, as `Expansion.cross` by subject.
     """
-    noise, mode = target.space.having("noise", "adhesion"), target.subjects_at(point).mode
     moves = np.concatenate([np.zeros((1, len(point))), _WIDE_STEP * np.eye(len(point))[noise]])
     found = expand_effects(
         target.likelihood, target.effects, target.space.values(point + moves),
         mode[:, None].repeat(len(moves), axis=1), np.arange(len(mode)),
     )  # fmt: skip
-    information, slopes = np.diagonal(found.information, 0, 2, 3), np.zeros(len(point))
+    information = np.diagonal(found.information, 0, 2, 3)
     logs = np.log(information[:, 1:] / information[:, :1])
     seen = np.isfinite(logs)
-    slopes[noise] = logs.sum(axis=(0, 2), where=seen) / seen.sum(axis=(0, 2)).clip(1) / _WIDE_STEP
+    slopes = logs.sum(axis=(0, 2), where=seen) / seen.sum(axis=(0, 2)).clip(1) / _WIDE_STEP
     slopes = slopes.clip(-2, 2)  # as a variance does; more is the differences' own error
-    cross = target.subjects_at(point).cross.copy()
-    flattened = found.gradient[:, 1:] * np.exp(-_WIDE_STEP * slopes[noise])[:, None]
-    cross[..., noise] = (
-        np.nan_to_num(flattened - found.gradient[:, :1], posinf=0, neginf=0).mT / _WIDE_STEP
-    )
+    flattened = found.gradient[:, 1:] * np.exp(-_WIDE_STEP * slopes)[:, None]
+    cross = np.nan_to_num(flattened - found.gradient[:, :1], posinf=0, neginf=0).mT / _WIDE_STEP
     return slopes, cross
 
 
