@@ -8,8 +8,9 @@ from scipy import special
 
 from odecomp.arrays import Floats
 
-#: A tail is one in so many points. Its mean lies some 2 SDs out, which the kernels must span.
-_TAIL, _BANDWIDTH = 30, 2.0
+#: A tail is one in so many points, where that leaves a few. The first lies some 2 SDs out, which
+#: the kernels must span, and the second where walkers would stick.
+_TAILS, _FEWEST, _BANDWIDTH = (30, 400), 8, 2.0
 
 
 @dataclass(frozen=True)
@@ -67,10 +68,9 @@ def guide_among(expand: Callable[[Floats], Expansion], points: Floats) -> Guide 
 
     None if the likelihoods are undefined at all of these.
     """
-    order, few = points.argsort(axis=0), len(points) // _TAIL + 1
-    centres = np.vstack(
-        [x.mean(axis=0) for x in (points, points[order[:few]], points[order[-few:]])]
-    )
+    order, centres = points.argsort(axis=0), [points.mean(axis=0)]
+    for few in (len(points) // tail for tail in _TAILS if len(points) > _FEWEST * tail):
+        centres += [*points[order[:few]].mean(axis=0), *points[order[-few:]].mean(axis=0)]
     found = [e for e in map(expand, centres) if e.defined]
     covariance = np.atleast_2d(np.cov(points.T))
     covariance += np.diag(covariance.diagonal() + 1e-200) / 1000

@@ -21,6 +21,8 @@ _GROUP_ACCEPTANCE = 0.35
 _EASY = 0.6
 #: The guide is made anew whenever warm-up has doubled, once it is too long for an easy target.
 _FIRST_GUIDED = 40
+#: Beyond so many sweeps, ever fewer are kept for the next guide.
+_REMEMBERED = 300
 #: In nats for each group: what a new guide may lose on the present effects, by chance.
 _WORSE = 0.1
 
@@ -38,7 +40,7 @@ class GroupWalkers(Walkers):
         self._period, self._sweeps, self._tuned = 1, 0, 0
         #: The points since the guide was made, and the sweep at which it was.
         self._visited: list[Floats] = []
-        self._guided, self._warming = 0, False
+        self._guided = 0
         self.window, self.thoroughness = max(4, 160 // self.count), 0
 
     @property
@@ -74,7 +76,7 @@ class GroupWalkers(Walkers):
                 self.points = self.model.centred(rng, self.points, self.effects)
                 self._follow(self.guide)
         self._sweeps += 1
-        if self._warming:
+        if self._sweeps % (1 + (self._sweeps - self._guided) // _REMEMBERED) == 0:
             self._visited.append(self.points)
 
     def _follow(self, guide: Guide) -> None:
@@ -100,7 +102,7 @@ class GroupWalkers(Walkers):
         if on and self._sweeps >= max(2 * self._guided, _FIRST_GUIDED):
             self._consider(guide_among(self.model.expand, np.concatenate(self._visited)))
             self._guided, self._visited = self._sweeps, []
-        self._warming, self._period = on, 1 + (easy and self.accepted > _EASY * self.proposed)
+        self._period = 1 + (easy and self.accepted > _EASY * self.proposed)
         self._taken[:], self._tuned, self.proposed, self.accepted = 0, self._sweeps, 0, 0
 
     def _evaluate(self, frame: Frame, w: Floats) -> tuple[Floats, Floats]:
