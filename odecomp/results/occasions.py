@@ -8,6 +8,7 @@ from odecomp.arrays import Bools, Floats, Ints
 from odecomp.data import Dataset, bind, occasion_codes
 from odecomp.inference.outcome import Outcome
 from odecomp.language.model import Model
+from odecomp.language.occasions import copies
 from odecomp.results.intervals import Moves
 from odecomp.results.scenarios import Scenario, roots, unit_effects
 from odecomp.solver.batch import columns
@@ -32,16 +33,16 @@ def on_occasions(
         return fitted
     scenario, fresh = _with_new_effects(model, design, fitted, rng)
     own = {name: x[who] for name, x in scenario.own.items()}
-    before, groups = dict(own), unit_effects(model, design).groups
+    before = dict(own)
     for block in model.blocks:
         if block.by is None:
             continue
         same = _same_occasions(outcome, design, who, block.by)
-        copies = [names for other, names in groups if other == block]
-        own |= {name: np.array(fresh[name]) for names in copies for name in names}
+        each = copies(model, block)
+        own |= {name: np.array(fresh[name]) for names in each for name in names}
         for number, earlier in np.argwhere(same.any(axis=0)):
             had = same[:, number, earlier]
-            for name, source in zip(copies[number], copies[earlier], strict=True):
+            for name, source in zip(each[number], each[earlier], strict=True):
                 own[name][had] = before[source][had]
     return replace(scenario, own=own, who=np.arange(design.subjects))
 

@@ -1,7 +1,8 @@
 """Unknown functions as B-splines with a roughness penalty."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, wraps
 
 import numpy as np
 
@@ -10,6 +11,17 @@ from odecomp.data import Dataset
 from odecomp.errors import DataError
 from odecomp.language.model import Model
 from odecomp.numerics.splines import design_matrix, gauss_legendre
+
+
+def _shared_by_spans(compute: Callable[["FunctionBasis"], Floats]) -> cached_property[Floats]:
+    """A property that does not depend on the time span, computed once on the unit interval."""
+
+    @wraps(compute)
+    def shared(basis: "FunctionBasis") -> Floats:
+        unit = _on_unit_interval(basis.knots, basis.order)
+        return compute(unit) if basis is unit else getattr(unit, compute.__name__)
+
+    return cached_property(shared)
 
 
 @dataclass(frozen=True)
@@ -38,24 +50,20 @@ class FunctionBasis:
         within = gauss_legendre(self.order)[0]
         return (self.points[:-1, None] + np.diff(self.points)[:, None] * within).ravel()
 
-    @cached_property
+    @_shared_by_spans
     def pieces(self) -> Floats:
         """Turns coefficients into (interval * power): polynomials in s, which runs from 0 to 1."""
-        if (unit := _on_unit_interval(self.knots, self.order)) is not self:
-            return unit.pieces
         inverse = np.linalg.inv(np.vander(gauss_legendre(self.order)[0], increasing=True))
         by_interval = self.at(self.nodes).reshape(-1, self.order, self.size)
         return (inverse @ by_interval).reshape(-1, self.size)
 
-    @cached_property
+    @_shared_by_spans
     def projection(self) -> Floats:
         """Turns a function's values at the nodes into the nearest spline's coefficients."""
-        if (unit := _on_unit_interval(self.knots, self.order)) is not self:
-            return unit.projection
         values = self.at(self.nodes)
         return np.linalg.solve(values.T @ values, values.T)
 
-    @cached_property
+    @_shared_by_spans
     def shapes(self) -> Floats:
         """Columns of coefficients: the constant, the line, and then ever finer wiggles.
 
@@ -63,8 +71,6 @@ class FunctionBasis:
         gives the broadest wiggle a root mean square of 1. Roughness is the integral of the squared
         second derivative, or of second differences where the order is too low to have one.
         """
-        if (unit := _on_unit_interval(self.knots, self.order)) is not self:
-            return unit.shapes
         within, weights = gauss_legendre(self.order)
         if self.order > 2:
             power = np.arange(self.order)
@@ -80,18 +86,14 @@ class FunctionBasis:
         position = (2 * self.nodes - self.start - self.end) / (self.end - self.start)
         return np.column_stack([np.ones(self.size), self.projection @ position, wiggles])
 
-    @cached_property
+    @_shared_by_spans
     def sizes(self) -> Floats:
         """The shapes' root mean squares. The shapes are orthogonal over the span."""
-        if (unit := _on_unit_interval(self.knots, self.order)) is not self:
-            return unit.sizes
         return np.sqrt((self.shapes * (self._mass @ self.shapes)).sum(axis=0))
 
-    @cached_property
+    @_shared_by_spans
     def _mass(self) -> Floats:
         """The B-splines' mean products."""
-        if (unit := _on_unit_interval(self.knots, self.order)) is not self:
-            return unit._mass
         values, weights = self.at(self.nodes), gauss_legendre(self.order)[1]
         return values.T @ (np.tile(weights, self.knots - 1)[:, None] * values) / (self.knots - 1)
 
@@ -107,22 +109,18 @@ class FunctionBasis:
         products = self.shapes.T @ self._mass @ (self.holding(coarser) @ coarser.shapes)
         return products / self.sizes[:, None] ** 2
 
-    @cached_property
+    @_shared_by_spans
     def bends(self) -> Floats:
         """(wiggle, 1, place): weights of functions that each bend at one place, in the order of
         time. They are orthonormal, so a sum of them has the same roughness."""
-        if (unit := _on_unit_interval(self.knots, self.order)) is not self:
-            return unit.bends
         slopes = np.diff(self.shapes[:, 2:], axis=0) / np.diff(self.shapes[:, 1:2], axis=0)
         places, _, wiggles = np.linalg.svd(np.diff(slopes, axis=0))
         return (places @ wiggles).T[:, None]
 
-    @cached_property
+    @_shared_by_spans
     def waves(self) -> Floats:
         """(wiggle, 2, frequency): weights of cosines and sines that are about as rough as each
         other, half a cycle apart, up to that of one cycle in two intervals."""
-        if (unit := _on_unit_interval(self.knots, self.order)) is not self:
-            return unit.waves
         halves = np.linspace(1, self.knots - 1, self.knots - 1)
         phases = np.pi * self.nodes[:, None] * halves
         weights = np.linalg.solve(self.shapes, self.projection)[2:]

@@ -60,15 +60,15 @@ def intervals_of(solution: Solution, freedom: float, level: float, effort: float
     target, space = solution.target, solution.space
     if is_cheap(solution):
         return profile_intervals(solution, Cutoff.at(level, freedom, not space.noise_held), effort)
-    rows, subjects = target.likelihood.observations.measured, target.effects.subjects
-    if not isinstance(target, PopulationTarget) or rows > subjects * target.effects.size:
+    if not isinstance(target, PopulationTarget) or not target.saturated:
         return Intervals()
     if not (target.final or isinstance(target, MarginalTarget)):  # FOCE may be right only here
         hints = [target.subjects_at(solution.best).mode]
         solution = solution.of(
             MarginalTarget(target.likelihood, space, target.effects, hints=hints)
         )
-    cutoff = Cutoff.at(level, max(subjects - space.having("parameter").sum(), 1), profiled=False)
+    spare = target.effects.subjects - space.having("parameter").sum()
+    cutoff = Cutoff.at(level, max(spare, 1), profiled=False)
     names = [c.name for c in space.coordinates if c.role == "noise"]
     return profile_intervals(solution, cutoff, effort, names)
 

@@ -25,7 +25,7 @@ _DOUBTFUL = 0.15
 _FEWEST_IN_ALL = 4000
 _STEPS = 40
 #: The barriers on the way in from an edge, and at the end.
-_FIRST_BARRIER, _BARRIER = 0.25, 0.02
+FIRST_BARRIER, _BARRIER = 0.25, 0.02
 #: A coordinate with a greater standard error is on its way to an edge.
 _EDGE = 2.0
 #: In e-folds, of the noise and the spreads, for a second reading of sparse rows.
@@ -76,7 +76,7 @@ def _with_starts(solution: Solution, foce: PopulationTarget) -> Solution:
     best, space, starts = solution.best, solution.space, []
     at_edge = foce.edges.any(axis=0) & (solution.optima.curvature[0].diagonal() < _EDGE**-2)
     if at_edge.any():  # where the true likelihood's gradient says nothing
-        guarded = solution.of(replace(foce, barrier=_FIRST_BARRIER))
+        guarded = solution.of(replace(foce, barrier=FIRST_BARRIER))
         start = np.where(at_edge, best.clip(-_EDGE, _EDGE), best)
         starts.append(guarded.polished(start[None], iterations=_STEPS, tolerance=_NEGLIGIBLE).best)
     noise = space.having("noise")

@@ -15,7 +15,7 @@ from odecomp.inference.parameters.effects import effects_of, wide_start
 from odecomp.inference.parameters.unknowns import effect_units, population_space
 from odecomp.inference.problem import Problem
 from odecomp.inference.refinement import resolved
-from odecomp.inference.search.marginal import maximised
+from odecomp.inference.search.marginal import FIRST_BARRIER, maximised
 from odecomp.inference.solution import BEHIND, Solution
 from odecomp.inference.targets.population import PopulationTarget
 from odecomp.language.model import Prior
@@ -33,8 +33,8 @@ _STEPS = 60
 #: The nats left to gain at which a FOCE optimum is near enough to go on from.
 _NEAR = 0.003
 _MOST_ROUNDS = 6
-#: The barrier behind which a descent comes within so many nats of its optimum.
-_BARRIER, _WITHIN = 0.25, 0.1
+#: Behind the barrier, a descent comes within so many nats of its optimum.
+_WITHIN = 0.1
 #: A coordinate has run off if it is so far from its rough size, and has less information than this.
 _FAR, _IDLE = 2.0, 0.25
 
@@ -104,7 +104,7 @@ def _optimum(
 ) -> Solution:
     """The optimum from a point, at which no subject has a likelier mode than the one it is in."""
     target = target.over(target.space)
-    guarded = solution.of(replace(target, barrier=_BARRIER))
+    guarded = solution.of(replace(target, barrier=FIRST_BARRIER))
     inside = _polished(guarded, point[None], max(_WITHIN, tolerance))
     found = _polished(inside.of(target), None, tolerance)
     for _ in range(_MOST_ROUNDS):
